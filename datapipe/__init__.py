@@ -1,0 +1,65 @@
+"""Fast, exact and repeatable training data for chess evaluation networks."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from datapipe.errors import DataError, DataWarning
+
+if TYPE_CHECKING:
+    from datapipe.board.positions import Positions
+    from datapipe.features.encode import encode
+    from datapipe.formats.read import read
+    from datapipe.formats.source import Source
+    from datapipe.formats.write import write
+    from datapipe.rules.keys import Key
+    from datapipe.rules.skip import Skip
+    from datapipe.sampling.subsample import subsample
+    from datapipe.stream.batch import Batch
+    from datapipe.stream.batches import Batches
+    from datapipe.stream.match import Match
+    from datapipe.stream.recipe import Stream
+
+__version__ = "0.1.0"
+__all__ = [
+    "Batch",
+    "Batches",
+    "DataError",
+    "DataWarning",
+    "Key",
+    "Match",
+    "Positions",
+    "Skip",
+    "Source",
+    "Stream",
+    "encode",
+    "read",
+    "subsample",
+    "write",
+]
+
+_HOMES = {
+    "Batch": "stream.batch",
+    "Batches": "stream.batches",
+    "Key": "rules.keys",
+    "Match": "stream.match",
+    "Positions": "board.positions",
+    "Skip": "rules.skip",
+    "Source": "formats.source",
+    "Stream": "stream.recipe",
+    "encode": "features.encode",
+    "read": "formats.read",
+    "subsample": "sampling.subsample",
+    "write": "formats.write",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import a name at its first use, so that `datapipe --help` does not wait for Numba."""
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    value = globals()[name] = getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,1 @@
+"""The `datapipe` command: one module for each subcommand."""

@@ -1,0 +1,79 @@
+"""Finds the subcommand, and turns its errors into a message and an exit status.
+
+A subcommand's module has `add_arguments(parser)` and `run(arguments) -> int`. It imports NumPy, Numba and PyTorch only
+inside `run`, so that help comes at once.
+"""
+
+import argparse
+import importlib
+import os
+import signal
+import sys
+import threading
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from datapipe import __version__
+from datapipe.cli.options import UsageError
+from datapipe.cli.output import printable
+from datapipe.errors import DataError, RunError
+
+COMMANDS = {
+    "convert": "convert, filter, shuffle or split data files",
+    "bench": "show what each rule skips, what the match keeps, and how fast",
+    "stats": "describe a dataset and flag what looks wrong",
+    "check": "find damage; seal files against it, or salvage them",
+    "pipe": "write matched, shuffled batches to standard output",
+    "train": "train a network: alone, on a parameter server, or federated",
+    "merge": "average checkpoints",
+    "clusters": "group positions into kinds with k-means",
+    "audit": "find the positions, games and files with the least believable labels",
+    "survival": "model how soon games end",
+}
+
+
+def _parser(chosen: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="datapipe",
+        description="Training data for chess evaluation networks.",
+        epilog="Exit status: 0 done, 1 bad data or a failed run, 2 wrong usage.",
+    )
+    parser.add_argument("--version", action="version", version=f"datapipe {__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, allow_abbrev=False)
+        if name == chosen:
+            module = importlib.import_module(f"datapipe.cli.{name}")
+            command.description = module.__doc__
+            module.add_arguments(command)
+            command.set_defaults(run=module.run, usage_error=command.error)
+    return parser
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    print(f"datapipe: warning: {printable(str(message))}", file=sys.stderr)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    arguments = _parser(next(iter(argv), None)).parse_args(argv)
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # So that partial outputs are removed.
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            status: int = arguments.run(arguments)
+        sys.stdout.flush()
+        return status
+    except UsageError as error:
+        arguments.usage_error(printable(str(error)))
+    except BrokenPipeError:  # The reader has all that it wants.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (DataError, RunError, OSError) as error:
+        named = isinstance(error, OSError) and error.filename and f"{error.filename}: {error.strerror}"
+        print(f"datapipe: {printable(named or str(error))}", file=sys.stderr)
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    return 1

@@ -1,0 +1,102 @@
+"""Options that several commands share."""
+
+import argparse
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from datapipe.errors import DataError
+from datapipe.formats.source import Source
+from datapipe.formats.table import SUFFIXES
+
+if TYPE_CHECKING:
+    from datapipe.stream.match import Match
+
+
+class UsageError(Exception):
+    """The command line is wrong, which is exit status 2."""
+
+
+@contextlib.contextmanager
+def usage_errors() -> Iterator[None]:
+    """Inside this, an option that the library refuses is a usage error."""
+    try:
+        yield
+    except DataError:
+        raise
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+
+
+def positive(text: str) -> int:
+    """An argument type."""
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"must be a whole number of at least 1, not {text!r}")
+    return int(text)
+
+
+def add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print the report as JSON")
+
+
+def add_reading(parser: argparse.ArgumentParser, *, on_error: bool = True) -> None:
+    group = parser.add_argument_group("reading")
+    formats = ", ".join(SUFFIXES)
+    group.add_argument("--from", dest="format", metavar="FORMAT", help=f"override the inputs' suffixes: {formats}")
+    group.add_argument("--lossy", action="store_true", help="clamp or drop what does not fit, and count it")
+    group.add_argument("--score-scale", type=float, default=1.0, metavar="X", help="multiply scores, but not mates")
+    group.add_argument(
+        "--book-score", choices=("white", "mover"), default="white", help="whose score ends 'FEN [1.0] 150' (white)"
+    )
+    if on_error:
+        group.add_argument(
+            "--on-error", choices=("raise", "skip"), default="raise", help="stop at damage (raise), or pass over it"
+        )
+    group.add_argument("--threads", type=positive, metavar="N", help="worker threads (one for each core)")
+
+
+def sources_from(arguments: argparse.Namespace, paths: Sequence[str]) -> list[Source]:
+    options = {name: getattr(arguments, name) for name in ("format", "lossy", "score_scale", "book_score")}
+    with usage_errors():
+        return [Source(path, **options) for path in paths]
+
+
+def add_sampling(parser: argparse.ArgumentParser, *, preset: str = "default", max_copies: int = 2) -> None:
+    group = parser.add_argument_group("sampling")
+    group.add_argument("--skip", choices=("default", "heavy", "none"), default=preset, help=f"skip rules ({preset})")
+    group.add_argument(
+        "--match",
+        default=preset,
+        metavar="TARGET",
+        help=f"default, heavy, parabola, uniform, none, or a data file whose distribution to copy ({preset})",
+    )
+    group.add_argument(
+        "--key",
+        default="piece_count",
+        help="what to match: piece_count (the default), ply, score, result, material, phase or king_bucket; "
+        "several with commas",
+    )
+    group.add_argument("--tolerance", type=float, default=0.01, metavar="D", help="distance from the target (0.01)")
+    group.add_argument(
+        "--max-copies", type=positive, default=max_copies, metavar="N", help=f"takes of a scarce row ({max_copies})"
+    )
+    group.add_argument("--min-keep", type=float, default=0.02, metavar="SHARE", help="least share to keep (0.02)")
+    group.add_argument("--seed", type=int, default=0, metavar="N", help="seeds every random choice (0)")
+
+
+def match_from(arguments: argparse.Namespace, **options: Any) -> "Match | None":
+    from datapipe.formats.read import read
+    from datapipe.stream.match import TARGET_NAMES, Match
+
+    target = arguments.match
+    if target == "none":
+        return None
+    with usage_errors():
+        return Match(
+            key=tuple(name.strip() for name in arguments.key.split(",")),
+            target=read(target) if target not in TARGET_NAMES and "." in target else target,
+            tolerance=arguments.tolerance,
+            max_copies=arguments.max_copies,
+            min_keep=arguments.min_keep,
+            **options,
+        )

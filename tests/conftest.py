@@ -1,0 +1,36 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from datapipe.cli.main import main
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of reference data, which is not part of this project."""
+    folder = os.environ.get("DATAPIPE_TEST_DATA")
+    if folder and Path(folder, "reference").is_dir():
+        return Path(folder)
+    reason = "needs the reference data: set DATAPIPE_TEST_DATA to its folder"
+    return pytest.fail(reason) if os.environ.get("CI") else pytest.skip(reason)
+
+
+@pytest.fixture(scope="session")
+def reference(data):
+    """434,921 real training positions in one chunk."""
+    return data / "reference/nnue-pytorch-small.binpack"
+
+
+@pytest.fixture
+def command(capsys):
+    """Run `datapipe ...` in this process; give its exit status, standard output and standard error."""
+
+    def run(*arguments):
+        try:
+            status = main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    return run
