@@ -1,0 +1,154 @@
+"""Loads and stores that Numba has no words for: unaligned, whole vectors, and by address.
+
+Arrays are C-contiguous, and an index counts their elements as if they were flat. `NUMBA_BOUNDSCHECK=1` checks these
+accesses too. Numbers are little-endian, and every load gives int64s, which keeps uint64 out of the arithmetic.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils, config
+from numba.extending import intrinsic
+
+from datapipe.jit.vectors import LANES, WORDS, Vector
+
+_INT32, _INT64 = ir.IntType(32), ir.IntType(64)
+
+
+def _pointer(context: Any, builder: Any, kind: Any, array: Any, index: Any, size: int) -> Any:
+    """Where `size` bytes start, at an index of an array."""
+    if kind.layout != "C":
+        raise TypeError("the array must be contiguous")
+    parts = context.make_array(kind)(context, builder, array)
+    if config.BOUNDSCHECK:
+        last = builder.add(index, _INT64((size - 1) // (kind.dtype.bitwidth // 8)))
+        for checked in (index, last):
+            cgutils.do_boundscheck(context, builder, checked, parts.nitems)
+    return builder.gep(parts.data, [index])
+
+
+def _read(builder: Any, pointer: Any, kind: Any) -> Any:
+    return builder.load(builder.bitcast(pointer, kind.as_pointer()), align=1)
+
+
+def _write(builder: Any, pointer: Any, value: Any) -> None:
+    builder.store(value, builder.bitcast(pointer, value.type.as_pointer()), align=1)
+
+
+def _loader(bits: int) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointer = _pointer(context, builder, signature.args[0], values[0], values[1], bits // 8)
+        return builder.zext(_read(builder, pointer, ir.IntType(bits)), _INT64)
+
+    return intrinsic(lambda _, array, index: (types.int64(array, types.int64), lower))
+
+
+def _storer(bits: int) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        pointer = _pointer(context, builder, signature.args[0], values[0], values[1], bits // 8)
+        _write(builder, pointer, builder.trunc(values[2], ir.IntType(bits)))
+
+    return intrinsic(lambda _, array, index, value: (types.none(array, types.int64, types.int64), lower))
+
+
+load8, load16, load32, load64 = map(_loader, (8, 16, 32, 64))
+"""`load16(array, index)` is the unsigned number that starts there."""
+store8, store16, store32, store64 = map(_storer, (8, 16, 32, 64))
+"""`store16(array, index, value)` writes the value's low bits there."""
+
+
+@intrinsic
+def load_lanes(_: Any, array: Any, index: Any) -> Any:
+    """The int64s from `index` on, one for each lane."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _read(builder, _pointer(context, builder, array, values[0], values[1], 8 * LANES), WORDS.llvm)
+
+    return WORDS(array, types.int64), lower
+
+
+@intrinsic
+def load_bytes(_: Any, array: Any, index: Any) -> Any:
+    """The 32 bytes from `index` on, as a vector."""
+    kind = Vector(8, 32)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _read(builder, _pointer(context, builder, array, values[0], values[1], kind.count), kind.llvm)
+
+    return kind(array, types.int64), lower
+
+
+@intrinsic
+def store_lanes(_: Any, array: Any, index: Any, vector: Any) -> Any:
+    """Write a vector from `index` on, each lane cut or sign-extended to the array's type."""
+    stored = ir.VectorType(ir.IntType(array.dtype.bitwidth), vector.count)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        value = values[2]
+        if vector.bits != array.dtype.bitwidth:
+            value = (builder.sext if vector.bits < array.dtype.bitwidth else builder.trunc)(value, stored)
+        size = vector.count * array.dtype.bitwidth // 8
+        _write(builder, _pointer(context, builder, array, values[0], values[1], size), value)
+
+    return types.none(array, types.int64, vector), lower
+
+
+@intrinsic
+def gather(_: Any, array: Any, indices: Any) -> Any:
+    """For each lane, the eight bytes that start at its own index."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        result = ir.Constant(WORDS.llvm, ir.Undefined)
+        for lane in map(_INT32, range(LANES)):
+            pointer = _pointer(context, builder, array, values[0], builder.extract_element(values[1], lane), 8)
+            result = builder.insert_element(result, _read(builder, pointer, _INT64), lane)
+        return result
+
+    return WORDS(array, WORDS), lower
+
+
+@intrinsic
+def address_of(_: Any, array: Any, index: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.ptrtoint(_pointer(context, builder, array, values[0], values[1], 1), _INT64)
+
+    return types.int64(array, types.int64), lower
+
+
+@intrinsic
+def load_at(_: Any, address: Any) -> Any:
+    """The int64 at an address, which nothing checks. The caller keeps the array that holds it alive."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(builder.inttoptr(values[0], _INT64.as_pointer()))
+
+    return types.int64(types.int64), lower
+
+
+@intrinsic
+def prefetch(_: Any, address: Any) -> Any:
+    """Start fetching the cache line at an address. Any address is harmless."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        declared = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT32, _INT32, _INT32])
+        function = cgutils.get_or_insert_function(builder.module, declared, "llvm.prefetch.p0")
+        for_reading, keep_close, data = _INT32(0), _INT32(3), _INT32(1)
+        builder.call(function, [builder.inttoptr(values[0], cgutils.voidptr_t), for_reading, keep_close, data])
+
+    return types.none(types.int64), lower
+
+
+@intrinsic
+def copy_words(_: Any, source: Any, start: Any, target: Any, to: Any, count: Any) -> Any:
+    """Copy `count` int64s between arrays that do not overlap."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        with builder.if_then(builder.icmp_signed(">", values[4], _INT64(0))):
+            ends = []
+            for kind, array, index in ((target, values[2], values[3]), (source, values[0], values[1])):
+                _pointer(context, builder, kind, array, builder.add(index, builder.sub(values[4], _INT64(1))), 8)
+                ends.append(_pointer(context, builder, kind, array, index, 8))
+            cgutils.raw_memcpy(builder, *ends, values[4], 8)
+
+    return types.none(source, types.int64, target, types.int64, types.int64), lower

@@ -1,0 +1,57 @@
+"""Functions that exist only inside the kernels that call them.
+
+Numba optimises and assembles every function on its own, and then again inside each caller, so a hot loop made of small
+named functions takes many seconds to compile. A part is only translated; its kernel optimises it, once.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from numba import types
+from numba.core import compiler
+from numba.core.codegen import JITCodeLibrary
+from numba.core.registry import cpu_target
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin
+
+
+class _Unoptimised(JITCodeLibrary):
+    def _optimize_functions(self, ll_module: Any) -> None:
+        ll_module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+def register_part(function: Callable[..., Any], *, inlined: bool) -> None:
+    """Let compiled code call `function`, with positional arguments."""
+
+    @functools.cache
+    def translate(arguments: tuple[Any, ...]) -> Any:
+        flags = compiler.Flags()
+        flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+        flags.error_model, flags.forceinline = "numpy", inlined
+        typing, target = cpu_target.typing_context, cpu_target.target_context
+        library = _Unoptimised(target.codegen(), function.__qualname__)
+        result = compiler.compile_extra(typing, target, function, arguments, None, flags, {}, library=library)
+        if not inlined:
+            library.get_function(result.fndesc.llvm_func_name).add_function_attribute("noinline")
+        return result
+
+    class Template(AbstractTemplate):
+        key = staticmethod(function)
+
+        def generic(self, args: Any, kws: Any) -> Any:
+            return None if kws else translate(tuple(map(types.unliteral, args))).signature
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        result = translate(signature.args)
+        context.add_linking_libs([result.library])
+        return context.call_internal(builder, result.fndesc, signature, values)
+
+    infer_global(function, types.Function(Template))
+    lower_builtin(function, types.VarArg(types.Any))(lower)
