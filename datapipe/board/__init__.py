@@ -1,0 +1,1 @@
+"""Chess: the position record, attacks, moves, and what makes a position possible."""

@@ -1,0 +1,131 @@
+"""Moves: their 16 bits, where a piece may go, and playing them.
+
+Bits 0-5 are the origin, 6-11 the destination, 12-13 the promotion piece (knight 0 to queen 3), and 14-15 the kind.
+Castling goes from the king's square to the rook's, so Chess960 needs nothing more.
+"""
+
+from datapipe.board.attacks import (
+    KING_STEPS,
+    KNIGHT_STEPS,
+    diagonal_attacks,
+    leaps,
+    pawn_steps,
+    straight_attacks,
+)
+from datapipe.board.record import (
+    BISHOP,
+    KING,
+    KNIGHT,
+    MAX_CLOCK,
+    PAWN,
+    QUEEN,
+    ROOK,
+    WHITE,
+    Board,
+    occupied,
+    pieces,
+    pieces_of,
+    type_at,
+)
+from datapipe.jit.bits import least, rotate_left, shr
+from datapipe.jit.compile import Word, inline
+from datapipe.jit.vectors import where
+
+PLAIN, PROMOTION, CASTLING, EN_PASSANT = range(4)
+
+
+@inline
+def make_move(origin: Word, destination: Word, kind: Word, promotion: Word) -> Word:
+    return origin | destination << 6 | promotion << 12 | kind << 14
+
+
+@inline
+def origin_of(move: Word) -> Word:
+    return move & 63
+
+
+@inline
+def destination_of(move: Word) -> Word:
+    return shr(move, 6) & 63
+
+
+@inline
+def promotion_of(move: Word) -> Word:
+    return shr(move, 12) & 3
+
+
+@inline
+def kind_of(move: Word) -> Word:
+    return shr(move, 14) & 3
+
+
+@inline
+def home_rank(colour: Word) -> Word:
+    return where(colour == WHITE, 0xFF, -1 << 56)
+
+
+@inline
+def forward(squares: Word, colour: Word) -> Word:
+    """One rank ahead, for squares that are not on the last."""
+    return rotate_left(squares, where(colour == WHITE, 8, 56))
+
+
+@inline
+def destinations(board: Board, origin: Word) -> Word:
+    """Where the mover's piece may go, whatever becomes of its king. Castling is not among them."""
+    piece, blockers = type_at(board, origin), occupied(board)
+    steps = where(piece == PAWN, pawn_steps(board.turn), where(piece == KNIGHT, KNIGHT_STEPS, 0))
+    reach = leaps(where(piece == KING, KING_STEPS, steps), origin)
+    reach |= where((piece == BISHOP) | (piece == QUEEN), diagonal_attacks(origin, blockers), 0)
+    reach |= where((piece == ROOK) | (piece == QUEEN), straight_attacks(origin, blockers), 0)
+    reach &= ~pieces_of(board, board.turn)
+
+    step = forward(1 << origin, board.turn) & ~blockers
+    double_step = forward(step, board.turn) & ~blockers & where(board.turn == WHITE, 0xFF << 24, 0xFF << 32)
+    return where(piece == PAWN, reach & (blockers | board.en_passant) | step | double_step, reach)
+
+
+@inline
+def is_capture(board: Board, move: Word) -> Word:
+    """Whether the move lands on an enemy piece, which en passant and castling do not."""
+    return (move != 0) & (pieces_of(board, board.turn ^ 1) & (1 << destination_of(move)) != 0)
+
+
+@inline
+def next_clock(board: Board, move: Word, clock: Word) -> Word:
+    resets = is_capture(board, move) | (pieces(board, PAWN) & (1 << origin_of(move)) != 0)
+    return where(resets, 0, least(clock + 1, MAX_CLOCK))
+
+
+@inline
+def castled_squares(move: Word) -> tuple[Word, Word]:
+    """Where the king and the rook end up."""
+    short = destination_of(move) > origin_of(move)
+    return (move & 56) + where(short, 6, 2), (move & 56) + where(short, 5, 3)
+
+
+@inline
+def shift_pieces(board: Board, move: Word) -> Board:
+    """The board after a move. Its en-passant square is one that a pawn attacks, whether or not that is pinned."""
+    origin, destination, kind = origin_of(move), destination_of(move), kind_of(move)
+    piece, start, end = type_at(board, origin), 1 << origin, 1 << destination
+    behind = forward(end, board.turn ^ 1)
+    king_to, rook_to = castled_squares(move)
+
+    stays = ~(start | end | where(kind == EN_PASSANT, behind, 0))
+    lands = where(kind == CASTLING, 1 << king_to, end)
+    rook = where(kind == CASTLING, 1 << rook_to, 0)
+    landed = where(kind == PROMOTION, promotion_of(move) + KNIGHT, piece)
+
+    captors = leaps(pawn_steps(board.turn), shr(origin + destination, 1))
+    captors &= pieces(board, PAWN) & pieces_of(board, board.turn ^ 1)
+    exposed = (piece == PAWN) & (origin ^ destination == 16) & (captors != 0)
+    return Board(
+        board.low & stays | where(landed & 1 != 0, lands, 0),
+        board.middle & stays | where(landed & 2 != 0, lands, 0),
+        board.high & stays | where(landed & 4 != 0, lands, 0) | rook,
+        board.black & stays | where(board.turn == WHITE, 0, lands | rook),
+        board.turn ^ 1,
+        board.castling & stays & ~where(piece == KING, home_rank(board.turn), 0),
+        where(exposed, behind, 0),
+    )

@@ -1,0 +1,118 @@
+"""A block of positions, as users see it."""
+
+from collections.abc import Iterable
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from datapipe.board import measures, record
+from datapipe.board.record import Rows, fields, load_board
+from datapipe.jit.bits import popcount
+from datapipe.jit.compile import Float32Array, Int64Array, kernel
+
+_RESULTS = np.array([np.nan, -1, 0, 1], np.float32)
+_PIECE_COUNT, _MATERIAL, _PHASE, _KING_BUCKET = range(4)
+
+
+@kernel
+def _measure(rows: Rows, which: int, values: Int64Array) -> None:
+    for row in range(len(rows)):
+        board = load_board(rows, row)
+        if which == _PIECE_COUNT:
+            values[row] = popcount(record.occupied(board))
+        elif which == _MATERIAL:
+            values[row] = measures.material(board)
+        elif which == _PHASE:
+            values[row] = min(measures.phase(board), 24)
+        else:
+            values[row] = measures.king_bucket(board, board.turn)[0]
+
+
+class Positions:
+    """Positions with their labels. Each property is a new array with a value for each position."""
+
+    __slots__ = ("_rows",)
+
+    def __init__(self, rows: Rows) -> None:
+        self._rows = np.ascontiguousarray(rows)
+
+    @classmethod
+    def concatenate(cls, blocks: Iterable["Positions"]) -> Self:
+        return cls(np.concatenate([record.empty_rows(0), *(block._rows for block in blocks)]))
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, which: Any) -> Self:
+        """The positions under a slice, a mask, an array of indices or one index."""
+        if isinstance(which, tuple):
+            raise TypeError("positions have one dimension")
+        return type(self)(self._rows[which].reshape(-1, record.ROW_WORDS))
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} positions>"
+
+    @property
+    def score(self) -> Float32Array:
+        """For the mover; NaN where there is none."""
+        score = fields(self._rows)["score"].astype(np.float32)
+        score[score == record.NO_SCORE] = np.nan
+        return score
+
+    @property
+    def result(self) -> Float32Array:
+        """-1, 0 or 1 for the mover; NaN where there is none."""
+        return np.take(_RESULTS, fields(self._rows)["flags"] >> 1 & 3)
+
+    @property
+    def ply(self) -> Int64Array:
+        """-1 where there is none."""
+        named = fields(self._rows)
+        return np.where(named["flags"] & record.HAS_PLY, named["ply"].astype(np.int64), -1)
+
+    @property
+    def white_to_move(self) -> NDArray[np.bool_]:
+        return np.equal(fields(self._rows)["flags"] & 1, record.WHITE)
+
+    @property
+    def piece_count(self) -> Int64Array:
+        """Kings included."""
+        return self._measured(_PIECE_COUNT)
+
+    @property
+    def material(self) -> Int64Array:
+        """The mover's minus the opponent's: pawn 208, knight 781, bishop 825, rook 1276, queen 2538."""
+        return self._measured(_MATERIAL)
+
+    @property
+    def phase(self) -> Int64Array:
+        """1 for each minor piece, 2 for a rook and 4 for a queen, up to the 24 of the start."""
+        return self._measured(_PHASE)
+
+    @property
+    def king_bucket(self) -> Int64Array:
+        """HalfKAv2_hm's bucket, 0 to 31, for the mover's king."""
+        return self._measured(_KING_BUCKET)
+
+    def pieces(self, piece_type: int, color: bool) -> NDArray[np.uint64]:
+        """Bitboards, for python-chess's piece types and colours: `pieces(chess.PAWN, chess.WHITE)`."""
+        if not record.PAWN <= piece_type <= record.KING:
+            raise ValueError(f"piece_type must be from 1 (pawn) to 6 (king), not {piece_type}")
+        words = self._rows.view(np.uint64)
+        found = ~words[:, 3] if color else words[:, 3].copy()
+        for bit in range(3):
+            found &= words[:, bit] if piece_type >> bit & 1 else ~words[:, bit]
+        return found
+
+    def _measured(self, which: int) -> Int64Array:
+        values = np.empty(len(self), np.int64)
+        _measure(self._rows, which, values)
+        return values
+
+
+def rows_of(positions: Positions) -> Rows:
+    """The records themselves, for the package's own kernels."""
+    if not isinstance(positions, Positions):
+        raise TypeError(f"expected Positions, not {type(positions).__name__}")
+    return positions._rows

@@ -1,0 +1,158 @@
+"""The 48-byte record that passes between all layers. It lives in memory only.
+
+A block of positions is `Rows`: an int64 array of shape (n, 6). Kernels see a row as a `Board` and a `Label`;
+NumPy code sees it through `FIELDS`. Squares count a1=0, h1=7, a8=56.
+"""
+
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from datapipe.jit.bits import lowest_bit, shr, sign_extend16
+from datapipe.jit.compile import Int64Array, Word, inline
+from datapipe.jit.vectors import where
+
+Rows: TypeAlias = Int64Array
+ROW_WORDS = 6
+ROW_BYTES = 48
+
+PAWN, KNIGHT, BISHOP, ROOK, QUEEN, KING = range(1, 7)  # As in python-chess; 0 is an empty square.
+WHITE, BLACK = 0, 1
+
+NO_SCORE = 32002
+NO_MOVE = 0
+NO_RESULT, LOSS, DRAW, WIN = range(4)  # For the mover.
+MAX_PLY = MAX_CLOCK = 0xFFFF
+
+# The flags byte holds the mover in bit 0 and the result in bits 1 and 2, then these.
+HAS_PLY = 8
+STARTS_CHAIN = 16  # The row is not the row before it with that row's move played.
+FALSE_ZERO = 32  # Its score is a placeholder. Only file order shows that, so readers mark it.
+ABSENT = 64  # An idle lane of a stage; never set in rows.
+_FLAG_BITS = HAS_PLY | STARTS_CHAIN | FALSE_ZERO | ABSENT
+FLAGS_SHIFT = 24  # Where that byte stands in the last word.
+
+FIELDS = np.dtype(
+    [
+        *((plane, "<u8") for plane in ("low", "middle", "high", "black")),
+        ("score", "<i2"),
+        ("move", "<u2"),
+        ("ply", "<u2"),
+        ("clock", "<u2"),
+        ("castling", "<u2"),  # The files of the rooks that may castle: White's, then Black's.
+        ("en_passant", "u1"),  # A bit for its file.
+        ("flags", "u1"),
+        ("place", "<u4"),
+    ]
+)
+
+
+class Board(NamedTuple):
+    low: Word  # Three bitboards give the three bits of each square's piece type.
+    middle: Word
+    high: Word
+    black: Word  # Black's pieces.
+    turn: Word
+    castling: Word  # A bitboard of the rooks that may castle.
+    en_passant: Word  # A bitboard; empty unless an en-passant capture is legal.
+
+
+class Label(NamedTuple):
+    score: Word  # For the mover.
+    move: Word
+    ply: Word
+    clock: Word
+    result: Word
+    flags: Word
+    place: Word  # Rises through a piece of a file, and so names the row in random draws.
+
+
+def fields(rows: Rows) -> np.ndarray:
+    """The same memory, by field name."""
+    return rows.view(FIELDS)[:, 0]
+
+
+def empty_rows(count: int) -> Rows:
+    return np.empty((count, ROW_WORDS), np.int64)
+
+
+@inline
+def pack_label(label: Label) -> Word:
+    return (label.score & 0xFFFF) | label.move << 16 | label.ply << 32 | label.clock << 48
+
+
+@inline
+def pack_state(board: Board, label: Label) -> Word:
+    castling = (board.castling & 0xFF) | shr(board.castling, 48)
+    en_passant = (board.en_passant | shr(board.en_passant, 24)) & 0xFF0000
+    return castling | en_passant | (board.turn | label.result << 1 | label.flags) << FLAGS_SHIFT | label.place << 32
+
+
+@inline
+def unpack_board(low: Word, middle: Word, high: Word, black: Word, state: Word) -> Board:
+    turn = shr(state, FLAGS_SHIFT) & 1
+    castling = (state & 0xFF) | (state & 0xFF00) << 48
+    return Board(low, middle, high, black, turn, castling, (state & 0xFF0000) << where(turn == WHITE, 24, 0))
+
+
+@inline
+def unpack_label(label: Word, state: Word) -> Label:
+    flags = shr(state, FLAGS_SHIFT)
+    move, ply = shr(label, 16) & 0xFFFF, shr(label, 32) & 0xFFFF
+    return Label(sign_extend16(label), move, ply, shr(label, 48), shr(flags, 1) & 3, flags & _FLAG_BITS, shr(state, 32))
+
+
+@inline
+def load_board(rows: Rows, row: int) -> Board:
+    return unpack_board(rows[row, 0], rows[row, 1], rows[row, 2], rows[row, 3], rows[row, 5])
+
+
+@inline
+def load_label(rows: Rows, row: int) -> Label:
+    return unpack_label(rows[row, 4], rows[row, 5])
+
+
+@inline
+def store_row(rows: Rows, row: int, board: Board, label: Label) -> None:
+    """Every number must fit its field."""
+    rows[row, 0], rows[row, 1], rows[row, 2], rows[row, 3] = board.low, board.middle, board.high, board.black
+    rows[row, 4], rows[row, 5] = pack_label(label), pack_state(board, label)
+
+
+@inline
+def copy_row(source: Rows, row: int, target: Rows, to: int) -> None:
+    for word in range(ROW_WORDS):
+        target[to, word] = source[row, word]
+
+
+@inline
+def other_result(result: Word) -> Word:
+    """The same result for the other side."""
+    return -result & 3
+
+
+@inline
+def occupied(board: Board) -> Word:
+    return board.low | board.middle | board.high
+
+
+@inline
+def pieces_of(board: Board, colour: Word) -> Word:
+    return where(colour == WHITE, occupied(board) ^ board.black, board.black)
+
+
+@inline
+def pieces(board: Board, piece_type: int) -> Word:
+    """The pieces of one type, of both colours."""
+    low, middle, high = (piece_type & 1) - 1, (piece_type >> 1 & 1) - 1, (piece_type >> 2) - 1
+    return (board.low ^ low) & (board.middle ^ middle) & (board.high ^ high)
+
+
+@inline
+def type_at(board: Board, square: Word) -> Word:
+    return shr(board.low, square) & 1 | (shr(board.middle, square) & 1) << 1 | (shr(board.high, square) & 1) << 2
+
+
+@inline
+def king_square(board: Board, colour: Word) -> Word:
+    return lowest_bit(board.middle & board.high & pieces_of(board, colour))

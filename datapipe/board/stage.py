@@ -1,0 +1,75 @@
+"""A stage: a few hundred records laid out word by word, so that kernels can take them a vector at a time."""
+
+import numpy as np
+
+from datapipe.board.record import (
+    ABSENT,
+    FLAGS_SHIFT,
+    ROW_WORDS,
+    Board,
+    Label,
+    Rows,
+    pack_label,
+    pack_state,
+    unpack_board,
+    unpack_label,
+)
+from datapipe.jit.compile import Int64Array, inline
+from datapipe.jit.memory import load_lanes, store_lanes
+from datapipe.jit.vectors import LANES
+
+STAGE_ROWS = 256  # Small enough to stay in the first-level cache.
+_STRIDE = STAGE_ROWS + 8  # Keeps a row's words in different cache sets.
+
+
+def aligned_words(count: int) -> Int64Array:
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    words = np.zeros(count + 7, np.int64)
+    start = -words.ctypes.data // 8 % 8
+    return words[start : start + count]
+
+
+def new_stage() -> Int64Array:
+    return aligned_words(ROW_WORDS * _STRIDE)
+
+
+@inline
+def put_lanes(stage: Int64Array, at: int, board: Board, label: Label) -> None:
+    store_lanes(stage, at, board.low)
+    store_lanes(stage, at + _STRIDE, board.middle)
+    store_lanes(stage, at + 2 * _STRIDE, board.high)
+    store_lanes(stage, at + 3 * _STRIDE, board.black)
+    store_lanes(stage, at + 4 * _STRIDE, pack_label(label))
+    store_lanes(stage, at + 5 * _STRIDE, pack_state(board, label))
+
+
+@inline
+def get_lanes(stage: Int64Array, at: int) -> tuple[Board, Label]:
+    low, middle = load_lanes(stage, at), load_lanes(stage, at + _STRIDE)
+    high, black = load_lanes(stage, at + 2 * _STRIDE), load_lanes(stage, at + 3 * _STRIDE)
+    state = load_lanes(stage, at + 5 * _STRIDE)
+    return unpack_board(low, middle, high, black, state), unpack_label(load_lanes(stage, at + 4 * _STRIDE), state)
+
+
+@inline
+def is_present(stage: Int64Array, at: int) -> bool:
+    return not stage[at + 5 * _STRIDE] & ABSENT << FLAGS_SHIFT
+
+
+@inline
+def unstage_row(stage: Int64Array, at: int, rows: Rows, row: int) -> None:
+    for word in range(ROW_WORDS):
+        rows[row, word] = stage[at + word * _STRIDE]
+
+
+@inline
+def stage_rows(rows: Rows, start: int, stage: Int64Array) -> int:
+    """Fill the stage with the rows from `start` on; return how much of it is in use, in whole vectors."""
+    count = min(STAGE_ROWS, len(rows) - start)
+    for at in range(count):
+        for word in range(ROW_WORDS):
+            stage[at + word * _STRIDE] = rows[start + at, word]
+    used = (count + LANES - 1) & -LANES
+    for at in range(count, used):
+        stage[at + 5 * _STRIDE] = ABSENT << FLAGS_SHIFT
+    return used
