@@ -1,0 +1,103 @@
+"""The 34 bytes that open a chain: a whole position, its labels, and the count of its followers."""
+
+from datapipe.board.legality import (
+    CORNERS,
+    IMPOSSIBLE,
+    impossibility,
+    is_pseudo_legal,
+    settled,
+    standard_rights,
+)
+from datapipe.board.moves import forward, make_move
+from datapipe.board.record import DRAW, HAS_PLY, MAX_PLY, NO_MOVE, STARTS_CHAIN, WHITE, Board, Label
+from datapipe.jit.bits import pdep, pext, popcount, shr, swap_bytes
+from datapipe.jit.compile import ByteArray, Word, inline, routine
+from datapipe.jit.memory import load16, load64
+
+STEM_BYTES = 34
+
+CAUSES = (
+    "",
+    *(f"a chain starts with an impossible position: {cause}" for cause in IMPOSSIBLE[1:]),
+    "a chain starts with a garbled position",
+    "a chain starts with an impossible move",
+    "a chain starts with an impossible result or ply",
+    "a chain holds an impossible move or score",
+    "a chain's last byte is not padded with zeros",
+    "a chain runs past the end of the chunk",
+)
+"""What each status of the binpack kernels means."""
+BAD_PIECES, BAD_MOVE, BAD_LABEL, BAD_MOVETEXT, BAD_PADDING, OVERRUN = range(len(IMPOSSIBLE), len(CAUSES))
+
+_NIBBLE_LOW_BITS = 0x1111111111111111
+
+
+@inline
+def unfold(value: Word) -> Word:
+    """0, 1, 2, 3, 4 ... stand for 0, -1, 1, -2, 2 ..."""
+    return shr(value, 1) ^ -(value & 1)
+
+
+@inline
+def _nibble_plane(first: int, second: int, bit: int, squares: int) -> int:
+    """The squares whose nibble has a bit set."""
+    mask = _NIBBLE_LOW_BITS << bit
+    return int(pdep(pext(first, mask) | pext(second, mask) << 16, squares))
+
+
+@inline
+def _read_board(data: ByteArray, at: int) -> tuple[bool, Board]:
+    squares, first, second = swap_bytes(load64(data, at)), load64(data, at + 8), load64(data, at + 16)
+    count = popcount(squares)
+    unused = shr(first, 4 * count) | second if count < 16 else shr(second, 4 * count) if count < 32 else count - 32
+    bit0, bit1 = _nibble_plane(first, second, 0, squares), _nibble_plane(first, second, 1, squares)
+    bit2, bit3 = _nibble_plane(first, second, 2, squares), _nibble_plane(first, second, 3, squares)
+
+    special = bit3 & bit2
+    passed, moving_king = special & ~bit1 & ~bit0, special & bit1 & bit0
+    white_rooks, black_rooks = special & ~bit1 & bit0, special & bit1 & ~bit0
+    turn = 1 if moving_king else 0
+    plain = squares & ~special
+    board = Board(  # A piece's type here is one more than its nibble's upper three bits.
+        plain & ~bit1 | passed,
+        plain & (bit1 ^ bit2) | moving_king,
+        plain & (bit3 | bit1 & bit2) | special & ~passed,
+        plain & bit0 | black_rooks | moving_king | (passed if turn == WHITE else 0),
+        turn,
+        white_rooks | black_rooks,
+        forward(passed, turn),
+    )
+    stray = passed & ~(0xFF << 32 if turn == WHITE else 0xFF << 24) | passed & (passed - 1) | board.castling & ~CORNERS
+    return unused == 0 and stray == 0 and board.castling == standard_rights(board), board
+
+
+@routine
+def read_stem(data: ByteArray, at: int) -> tuple[int, Board, Label, int]:
+    """A status, the position, and how many follow it."""
+    sound, board = _read_board(data, at)
+    tail = swap_bytes(load64(data, at + 24))
+    bits, folded_result, ply = shr(tail, 48), shr(tail, 30) & 3, shr(tail, 16) & 0x3FFF
+    move = make_move(bits >> 8 & 63, bits >> 2 & 63, bits >> 14, bits & 3)
+    score = unfold(shr(tail, 32) & 0xFFFF)
+    label = Label(score, move, ply, tail & 0xFFFF, DRAW + unfold(folded_result), HAS_PLY | STARTS_CHAIN, 8 * at)
+    followers = shr(swap_bytes(load16(data, at + 32)), 48)
+
+    status = impossibility(board) if sound else BAD_PIECES
+    if status == 0:
+        board = settled(board)
+        if followers > 0 if move == NO_MOVE else not is_pseudo_legal(board, move):
+            status = BAD_MOVE
+        elif folded_result == 3 or ply + followers > MAX_PLY:
+            status = BAD_LABEL
+    return status, board, label, followers
+
+
+@routine
+def guess_stem(data: ByteArray, start: int, stop: int, limit: int) -> int:
+    """The first offset before `stop` that looks like the start of a chain, or -1. Only decoding can prove it."""
+    for at in range(start, min(stop, limit - 2 * STEM_BYTES)):
+        if data[at + 30] == 0 and _read_board(data, at)[0]:  # Real halfmove clocks are below 256.
+            status, _, _, followers = read_stem(data, at)
+            if status == 0 and (followers > 0 or read_stem(data, at + STEM_BYTES)[0] == 0):
+                return at
+    return -1

@@ -1,0 +1,37 @@
+"""What a reader does about damage: stop, or pass over it and keep count."""
+
+import warnings
+
+from datapipe import checks
+from datapipe.errors import DataError, DataWarning
+from datapipe.formats.base import Fault, Piece
+from datapipe.formats.file import DataFile
+
+
+def check_on_error(on_error: str) -> str:
+    return checks.one_of("on_error", on_error, ("raise", "skip"))
+
+
+class Damage:
+    def __init__(self, on_error: str) -> None:
+        self._skips = check_on_error(on_error) == "skip"
+        self._warned: set[str] = set()
+        self.ranges = self.bytes = 0  # What was passed over.
+
+    def meet(self, file: DataFile, piece: Piece, faults: list[Fault]) -> list[str]:
+        """Raise for a piece's faults, or count them and return any warning that is due."""
+        if not faults:
+            return []
+        if not self._skips:
+            raise DataError(file.describe(piece, faults[0]))
+        self.ranges += len(faults)
+        self.bytes += sum(fault.end - fault.start for fault in faults)
+        if file.name in self._warned:
+            return []
+        self._warned.add(file.name)
+        return [f"{file.describe(piece, faults[0])}; passing over this and any further damage in the file"]
+
+
+def warn(messages: list[str]) -> None:
+    for message in messages:
+        warnings.warn(message, DataWarning, stacklevel=3)

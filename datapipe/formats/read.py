@@ -1,0 +1,53 @@
+"""Every position of some files, in file order."""
+
+import functools
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from datapipe.board.positions import Positions
+from datapipe.formats.base import Decoded, Piece
+from datapipe.formats.damage import Damage, warn
+from datapipe.formats.file import DataFile, PieceLoader, compile_for, open_files
+from datapipe.formats.source import Sources, as_sources
+from datapipe.jit.arena import Arena
+from datapipe.threads import Workers, thread_count
+
+
+class Block(NamedTuple):
+    file: DataFile
+    piece: Piece
+    decoded: Decoded
+
+
+def _decode(file: DataFile, load: PieceLoader) -> Block:
+    piece = load()
+    return Block(file, piece, file.decode(piece))
+
+
+def blocks(files: list[DataFile], threads: int | None = None) -> Iterator[Block]:
+    """Each piece in file order, decoded on worker threads, with its faults still to be dealt with."""
+    compile_for(files)
+    with Workers(thread_count(threads)) as workers:
+        yield from workers.in_order(functools.partial(_decode, file, load) for file in files for load in file.loaders())
+
+
+def sound_blocks(all_blocks: Iterable[Block], damage: Damage) -> Iterator[Block]:
+    for block in all_blocks:
+        warn(damage.meet(block.file, block.piece, block.decoded.faults))
+        yield block
+
+
+def read(
+    paths: Sources,
+    *,
+    format: str | None = None,
+    lossy: bool = False,
+    score_scale: float = 1.0,
+    book_score: str = "white",
+    on_error: str = "raise",
+    threads: int | None = None,
+) -> Iterator[Positions]:
+    """Yield every position of the files, in file order, in blocks of whole games. `Source` explains the options."""
+    sources = as_sources(paths, format=format, lossy=lossy, score_scale=score_scale, book_score=book_score)
+    found = sound_blocks(blocks(open_files(sources, Arena()), thread_count(threads)), Damage(on_error))
+    return (Positions(block.decoded.rows) for block in found if len(block.decoded.rows))

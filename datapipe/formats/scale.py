@@ -1,0 +1,27 @@
+"""Scaling scores as they are read."""
+
+import numpy as np
+
+from datapipe.board.record import fields
+from datapipe.formats.base import Decoded, Fault, Piece
+from datapipe.formats.source import Source
+
+LOWEST_MATE = 31000  # A mate in n plies is 32000 - n.
+
+
+def scale_scores(decoded: Decoded, piece: Piece, source: Source) -> None:
+    named = fields(decoded.rows)
+    score = named["score"].astype(np.float64)
+    ordinary = np.abs(score) < LOWEST_MATE
+    mates = np.where(score > 32000, score, score * np.sign(source.score_scale))  # "No score" has no sign.
+    scaled = np.rint(score * source.score_scale)
+    too_large = ordinary & (np.abs(scaled) >= LOWEST_MATE)
+    named["score"] = np.where(ordinary, scaled.clip(1 - LOWEST_MATE, LOWEST_MATE - 1), mates.clip(-32000, 32767))
+    if too_large.any() and source.lossy:
+        decoded.changes["score clamped"] += int(too_large.sum())
+    elif too_large.any():
+        first = int(too_large.argmax())
+        at = piece.offset + int(named["place"][first]) // (1 if piece.runs is None else 8)  # Binpack counts bits.
+        cause = f"score {score[first]:.0f} times {source.score_scale:g} is as large as a mate; --lossy clamps it"
+        decoded.faults.append(Fault(at, at + 1, cause))
+        decoded.rows = decoded.rows[~too_large]

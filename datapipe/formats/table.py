@@ -1,0 +1,60 @@
+"""Every format's name and suffixes. A format's module is imported only when a file needs it."""
+
+import importlib
+import os
+from typing import TYPE_CHECKING
+
+from datapipe.errors import DataError
+
+if TYPE_CHECKING:
+    from datapipe.formats.base import Format
+
+SUFFIXES = {
+    "binpack": (".binpack",),
+    "bin": (".bin",),
+    "plain": (".plain",),
+    "fen": (".fen", ".txt"),
+    "epd": (".epd",),
+    "bullet": (".bullet", ".data"),
+    "marlin": (".marlin",),
+    "viri": (".viri", ".vf"),
+    "jsonl": (".jsonl",),
+    "pgn": (".pgn",),
+}
+"""Each name is also a module here, whose `FORMAT` reads the format."""
+COMPRESSIONS = (".zst", ".gz")
+
+_BY_SUFFIX = {suffix: name for name, suffixes in SUFFIXES.items() for suffix in suffixes}
+_BY_SUFFIX |= {".bulletformat": "bullet", ".marlinformat": "marlin", ".viriformat": "viri"}
+
+
+def _split(name: str) -> tuple[str | None, str]:
+    stem, compression = os.path.splitext(name.lower())
+    if compression not in COMPRESSIONS:
+        stem, compression = stem + compression, ""
+    return _BY_SUFFIX.get("." + stem.rpartition(".")[2]) if "." in stem else None, compression
+
+
+def check_format_name(format: str) -> str:
+    """A name from the table, with a compression's suffix if the file's own name shows none: `plain.zst`."""
+    if not isinstance(format, str) or _split(f"name.{format.lstrip('.')}")[0] is None:
+        raise ValueError(f"format must be one of {', '.join(SUFFIXES)}, with .zst or .gz or not; not {format!r}")
+    return format
+
+
+def identify(path: str, format: str | None = None, *, flag: str = "--from") -> tuple[str, str]:
+    """The names of a file's format and compression. `flag` is how a command overrides its suffix."""
+    name, compression = _split(os.path.basename(path))
+    if format is not None:
+        name, asked = _split(f"name.{check_format_name(format).lstrip('.')}")
+        compression = asked or compression
+    if name is None:
+        known = " ".join(suffix for suffixes in SUFFIXES.values() for suffix in suffixes)
+        cause = "a pipe has no suffix" if path == "-" else f"unknown suffix (known: {known})"
+        raise DataError(f"{path}: {cause}; name the format with {flag} or format=")
+    return name, compression
+
+
+def load_format(name: str) -> "Format":
+    format: Format = importlib.import_module(f"datapipe.formats.{name}").FORMAT
+    return format
