@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -66,6 +66,20 @@ Any thread may call it. When pieces are asked for in order, it reads nothing bef
 """
 
 
+Encoded: TypeAlias = Any
+"""Bytes, as a `ByteArray`, unless the format has a `Framing` of its own that needs more."""
+
+
+class Framing:
+    """Turns what one file's rows were encoded to, in order, into the file's bytes."""
+
+    def add(self, encoded: Encoded) -> list[ByteArray]:
+        return [encoded]
+
+    def finish(self) -> list[ByteArray]:
+        return []
+
+
 class Format:
     text = False  # Faults are placed by line.
     has_chains = False  # Its decoder flags STARTS_CHAIN; otherwise chains are found from the rows.
@@ -90,6 +104,17 @@ class Format:
 
         return GameCutter(self, source, arena)
 
-    def encode(self, rows: Rows, lossy: bool, changes: Counter[str]) -> ByteArray:
-        """The bytes of whole chains. Any thread may call it. `changes` counts what was left out or altered."""
+    @property
+    def writable(self) -> bool:
+        return type(self).encode is not Format.encode
+
+    def encode(self, rows: Rows, lossy: bool, changes: Counter[str]) -> Encoded:
+        """The bytes of whole chains. Any thread may call it. `changes` counts what was left out or altered.
+
+        It begins with `fitting.fit`, and may change the rows. Their STARTS_CHAIN flags can be stale.
+        No rows at all still call every kernel.
+        """
         raise NotImplementedError
+
+    def framing(self) -> Framing:
+        return Framing()
