@@ -1,15 +1,18 @@
 """A block of positions, as users see it."""
 
 from collections.abc import Iterable
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from datapipe.board import measures, record
+from datapipe.board import measures, notation, record
 from datapipe.board.record import Rows, fields, load_board
 from datapipe.jit.bits import popcount
 from datapipe.jit.compile import Float32Array, Int64Array, kernel
+
+if TYPE_CHECKING:
+    import chess
 
 _RESULTS = np.array([np.nan, -1, 0, 1], np.float32)
 _PIECE_COUNT, _MATERIAL, _PHASE, _KING_BUCKET = range(4)
@@ -38,6 +41,11 @@ class Positions:
         self._rows = np.ascontiguousarray(rows)
 
     @classmethod
+    def from_fens(cls, fens: Iterable[str]) -> Self:
+        """Positions without labels, from FENs of four or six fields. A DataError names the first bad one."""
+        return cls(notation.rows_from_fens(fens))
+
+    @classmethod
     def concatenate(cls, blocks: Iterable["Positions"]) -> Self:
         return cls(np.concatenate([record.empty_rows(0), *(block._rows for block in blocks)]))
 
@@ -52,6 +60,20 @@ class Positions:
 
     def __repr__(self) -> str:
         return f"<{len(self):,} positions>"
+
+    def fens(self) -> list[str]:
+        """As python-chess writes them: six fields, with move number 1 where there is no ply."""
+        return notation.fens_of(self._rows)
+
+    def moves(self) -> list[str]:
+        """In UCI; `0000` where there is none. With Chess960 rights, castling goes to the rook's square."""
+        return notation.moves_of(self._rows)
+
+    def boards(self) -> list["chess.Board"]:
+        """python-chess boards, on which `moves()` can be played. Those with Chess960 rights have `chess960` set."""
+        from datapipe.board.bridge import boards_of  # Importing python-chess takes a while.
+
+        return boards_of(self._rows)
 
     @property
     def score(self) -> Float32Array:
