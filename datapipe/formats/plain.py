@@ -1,0 +1,125 @@
+"""Stockfish's .plain: for each position, lines of fen, move, score, ply and result in any order, and then `e`."""
+
+import re
+
+from datapipe.board.fen import BAD_FIELDS, read_fen
+from datapipe.board.record import DRAW, Board, Label, Rows
+from datapipe.board.uci import NOT_A_MOVE, move_named
+from datapipe.board.words import NOT_A_NUMBER, read_number, read_word, word
+from datapipe.formats.base import PADDING, Decoded, Piece
+from datapipe.formats.source import Source
+from datapipe.formats.text.lines import (
+    BIG_PLY,
+    BIG_SCORE,
+    ILLEGAL,
+    LINE_CAUSES,
+    LONG_LINE,
+    MAX_LINE,
+    TextFormat,
+    ends_line,
+    next_line,
+    read_lines,
+    store_fitted,
+    widened,
+)
+from datapipe.jit.arena import Arena
+from datapipe.jit.bits import lowest_bit
+from datapipe.jit.compile import ByteArray, Int64Array, inline, kernel
+
+_NAMES = ("fen", "move", "score", "ply", "result")
+_KEYS = tuple(map(word, _NAMES))
+_FEN, _MOVE, _SCORE, _PLY, _RESULT = range(len(_KEYS))
+_ALL = (1 << len(_KEYS)) - 1
+_END = word("e")
+
+_CAUSES = (
+    *LINE_CAUSES,
+    "expected a line of .plain: fen, move, score, ply, result or e",
+    "truncated: the position that starts here has no closing line e",
+    "the move must be in UCI, or 0000",
+    "the score must be a whole number",
+    "the ply must be a whole number from 0",
+    "the result must be -1, 0 or 1",
+    *(f"the position that starts here has no {name} line" for name in _NAMES),
+)
+_UNKNOWN, _UNCLOSED, _BAD_MOVE, _BAD_SCORE, _BAD_PLY, _BAD_RESULT, _MISSING, *_ = range(len(LINE_CAUSES), len(_CAUSES))
+
+
+@inline
+def _field_of(key: int) -> int:
+    for field in range(len(_KEYS)):
+        if key == _KEYS[field]:
+            return field
+    return -1
+
+
+@inline
+def _read_entry(
+    data: ByteArray, first: int, rows: Rows, row: int, lossy: bool, clamps: Int64Array
+) -> tuple[int, int, int]:
+    """A status, the line that it is about, and where the next entry starts."""
+    board, end = Board(0, 0, 0, 0, 0, 0, 0), first
+    status = blamed = seen = clock = name = score = ply = result = fen_line = move_line = score_line = ply_line = 0
+    while True:
+        start, end = next_line(data, end)
+        key, at = read_word(data, start)
+        field = _field_of(key)
+        if key == _END and ends_line(data, at, end):
+            break
+        if start == end or (field >= 0 and seen >> field & 1 and not status):
+            return (status, blamed, start) if status else (_UNCLOSED, first, start)
+        if status:
+            continue
+        blamed = start
+        if end - start > MAX_LINE or field < 0:
+            status = LONG_LINE if end - start > MAX_LINE else _UNKNOWN
+            continue
+        seen |= 1 << field
+        if field == _FEN:
+            status, board, clock, _, at = read_fen(data, at)
+            status, fen_line = status or (0 if ends_line(data, at, end) else BAD_FIELDS), start
+            continue
+        value, at = read_word(data, at) if field == _MOVE else read_number(data, at)
+        if field == _MOVE:
+            name, move_line = value, start
+        elif field == _SCORE:
+            score, score_line = value, start
+        elif field == _PLY:
+            ply, ply_line = value, start
+        else:
+            result = value
+        if value == NOT_A_NUMBER or ply < 0 or abs(result) > 1 or not ends_line(data, at, end):
+            status = _BAD_MOVE + field - _MOVE
+
+    if status or seen != _ALL:
+        return (status, blamed, end) if status else (_MISSING + lowest_bit(~seen), first, end)
+    move = move_named(board, name)
+    if move < 0:
+        return _BAD_MOVE if move == NOT_A_MOVE else ILLEGAL, move_line, end
+    label = Label(widened(score, False), move, ply, clock, DRAW + result, 0, first)
+    status = store_fitted(rows, row, board, label, lossy, clamps)
+    return status, score_line if status == BIG_SCORE else ply_line if status == BIG_PLY else fen_line, end
+
+
+@kernel
+def _read(
+    data: ByteArray, at: int, rows: Rows, count: int, lossy: bool, _: bool, clamps: Int64Array
+) -> tuple[int, int, int, int]:
+    while True:
+        start = next_line(data, at)[0]
+        if start == len(data) - PADDING:
+            return 0, start, start, count
+        status, line, at = _read_entry(data, start, rows, count, lossy, clamps)
+        if status:
+            return status, line, at, count
+        count += 1
+
+
+class Plain(TextFormat):
+    before_record = re.compile(rb"[\r\n][ \t]*[eE][ \t]*(?:(?:#|//)[^\r\n]*)?(?:\r\n?|\n)")
+
+    def decode_text(self, piece: Piece, source: Source, arena: Arena) -> Decoded:
+        return read_lines(_read, _CAUSES, piece, source, arena)
+
+
+FORMAT = Plain()

@@ -1,0 +1,138 @@
+"""Lines of text as people save them, and the loop that takes a compiled reader past the bad ones."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from datapipe.board.fen import FEN_CAUSES, NO_PLY
+from datapipe.board.record import HAS_PLY, MAX_CLOCK, MAX_PLY, NO_SCORE, Board, Label, Rows, store_row
+from datapipe.board.words import quoted, skip_space, word
+from datapipe.formats.base import PADDING, Decoded, Fault, Format, Piece, take_rows
+from datapipe.formats.source import Source
+from datapipe.jit.arena import Arena
+from datapipe.jit.bits import lowest_bit
+from datapipe.jit.compile import ByteArray, Int64Array, inline, routine
+from datapipe.jit.memory import load16, load_bytes
+from datapipe.jit.vectors import lane_bits
+
+MAX_LINE = 1 << 16
+UNSCORED = 1 << 50
+"""No score, while a score is still as wide as its text. A change of sign must not make one of NO_SCORE."""
+
+LINE_CAUSES = (
+    *FEN_CAUSES,
+    "the score does not fit in 16 bits; --lossy clamps it",
+    f"the ply is above {MAX_PLY}; --lossy clamps it",
+    f"the halfmove clock is above {MAX_CLOCK}; --lossy clamps it",
+    f"the line is past the limit of {MAX_LINE >> 10} KiB",
+    "illegal move",
+)
+"""The statuses that all text formats have. Each adds its own."""
+BIG_SCORE, BIG_PLY, BIG_CLOCK, LONG_LINE, ILLEGAL = range(len(FEN_CAUSES), len(LINE_CAUSES))
+_CLAMPS = ("score clamped", "ply clamped", "halfmove clock clamped")
+
+_SHORTEST_RECORD = len("k1K5/8/8/8/8/8/8/8 w - -")
+_SLASHES = word("//")
+_LINE_END = re.compile(rb"\r\n?|\n")
+_NOT_TEXT = {
+    re.compile(rb"\xff\xfe|\xfe\xff|\0?(?:[\t-~]\0){8}"): "the text is UTF-16 or UTF-32; save it as UTF-8",
+    re.compile(rb"\x1f\x8b"): "the file is compressed with gzip; end its name or its format with .gz",
+    re.compile(rb"\x28\xb5\x2f\xfd"): "the file is compressed with zstd; end its name or its format with .zst",
+}
+
+LineReader = Callable[[ByteArray, int, Rows, int, bool, bool, Int64Array], tuple[int, int, int, int]]
+"""A kernel: (data, offset, rows, count of rows, lossy, whether a book's score is the mover's, counts of clamps).
+
+It reads on to the end or to a bad record, and returns a status, the bad line's offset, where to go on, and the count.
+"""
+
+
+@inline
+def starts_comment(data: ByteArray, at: int) -> bool:
+    return bool(data[at] == ord("#") or load16(data, at) == _SLASHES)
+
+
+@routine
+def next_line(data: ByteArray, at: int) -> tuple[int, int]:
+    """Where the next line that is neither blank nor a comment starts and ends, less its indent; or the size twice."""
+    size = len(data) - PADDING
+    while at < size:
+        start = end = skip_space(data, at)
+        while end < size:
+            block = load_bytes(data, end)
+            ends = lane_bits((block == 10) | (block == 13))
+            end += lowest_bit(ends | 1 << 32)
+            if ends:
+                break
+        end = min(end, size)
+        comment = starts_comment(data, start) or data[start] == ord(";") or data[start] == ord("%")
+        if end - start > MAX_LINE or (start < end and not comment):
+            return start, end
+        at = end + 1
+    return size, size
+
+
+@inline
+def ends_line(data: ByteArray, at: int, end: int) -> bool:
+    return at == end or starts_comment(data, at)
+
+
+@inline
+def widened(score: int, negated: bool) -> int:
+    """A score from text, for the other side if `negated`."""
+    return UNSCORED if score == NO_SCORE else -score if negated else score
+
+
+@routine
+def store_fitted(rows: Rows, row: int, board: Board, label: Label, lossy: bool, clamps: Int64Array) -> int:
+    """Store a row whose numbers may be of any size, UNSCORED or NO_PLY; or return what does not fit."""
+    score = NO_SCORE - 1 if label.score == NO_SCORE else min(max(label.score, -0x8000), 0x7FFF)
+    big = (score != label.score and label.score != UNSCORED, label.ply > MAX_PLY, label.clock > MAX_CLOCK)
+    for which in range(len(big)):
+        if big[which] and not lossy:
+            return BIG_SCORE + which
+        clamps[which] += big[which]
+    score = NO_SCORE if label.score == UNSCORED else score
+    ply, flags = min(max(label.ply, 0), MAX_PLY), label.flags | (0 if label.ply == NO_PLY else HAS_PLY)
+    store_row(
+        rows, row, board, Label(score, label.move, ply, min(label.clock, MAX_CLOCK), label.result, flags, label.place)
+    )
+    return 0
+
+
+def line_at(data: ByteArray, start: int) -> str:
+    """The start of a line, quoted."""
+    return quoted(_LINE_END.split(data[:-PADDING][start : start + 256].tobytes(), 1)[0].decode(errors="replace"))
+
+
+def read_lines(reader: LineReader, causes: Sequence[str], piece: Piece, source: Source, arena: Arena) -> Decoded:
+    rows, clamps = take_rows(arena.scratch, piece.size // _SHORTEST_RECORD + 1), np.zeros(len(_CLAMPS), np.int64)
+    options = bool(source.lossy), source.book_score == "mover", clamps
+    faults, at, count = [], 0, 0
+    while True:
+        status, line, at, count = reader(piece.data, at, rows, count, *options)
+        if not status:
+            changes = +Counter(dict(zip(_CLAMPS, clamps.tolist(), strict=True)))
+            return Decoded(arena.fit(rows[:count]), faults, changes)
+        faults.append(Fault(piece.offset + line, piece.offset + at, f"{causes[status]}: {line_at(piece.data, line)}"))
+
+
+class TextFormat(Format):
+    text = True
+    packing = 6.0
+    before_record = _LINE_END  # What a record comes straight after.
+
+    def align(self, data: ByteArray, offset: int) -> int:
+        found = self.before_record.search(data[:-PADDING].data)
+        return found.end() if found else -1
+
+    def decode(self, piece: Piece, source: Source, arena: Arena) -> Decoded:
+        for start, cause in _NOT_TEXT.items():
+            if start.match(piece.data.data):
+                return Decoded(take_rows(arena, 0), [Fault(piece.offset, piece.offset + piece.size, cause)])
+        return self.decode_text(piece, source, arena)
+
+    def decode_text(self, piece: Piece, source: Source, arena: Arena) -> Decoded:
+        raise NotImplementedError
