@@ -1,0 +1,125 @@
+"""The engine that runs each process of roles as a Ray actor."""
+
+import contextlib
+import dataclasses
+import importlib.util
+import logging
+import os
+import socket
+import time
+from collections.abc import Callable, Iterable
+from typing import Any, cast
+
+from datapipe.cluster.engine import Call, Engine, RoleLost
+from datapipe.cluster.host import Host
+from datapipe.cluster.loopback import on_loopback, private_folder, private_settings
+from datapipe.cluster.roles import Role
+from datapipe.errors import RunError
+
+_QUIET: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.ERROR}  # Standard output is the report's.
+
+
+@dataclasses.dataclass(eq=False)
+class _Call(Call):
+    role: Role
+    reference: Any
+
+    def result(self) -> Any:
+        import ray
+
+        try:
+            return ray.get(self.reference)
+        except ray.exceptions.RayError as error:
+            cause: BaseException = error
+            while isinstance(cause, ray.exceptions.RayTaskError):  # Once for each call that the error passed through.
+                cause = cause.cause
+            if isinstance(cause, ray.exceptions.RayError):
+                raise RoleLost(f"{self.role} has died, or a role that it waited for ({type(cause).__name__})") from None
+            raise cause from None
+
+
+def _check_reachable(address: str) -> None:
+    """Ray itself would keep trying for minutes."""
+    host, _, port = address.rpartition(":")
+    if not host or not port.isdecimal() or int(port) > 65535:
+        raise RunError(f"a Ray address is HOST:PORT, not {address!r}")
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+    except OSError as error:
+        raise RunError(f"no Ray cluster answers at {address}: {error.strerror or error}") from None
+
+
+class RayEngine(Engine):
+    """Uses the Ray that this process has already joined, or else the one at `address`, or else starts its own."""
+
+    def __init__(self, address: str | None = None) -> None:
+        if importlib.util.find_spec("ray") is None:
+            raise RunError('the ray engine needs Ray: install it with pip install ".[ray]" from a clone')
+        self._actors: dict[Role, Any] = {}
+        self._home: str | None = None
+        with contextlib.ExitStack() as cleanup:
+            self._join(address, cleanup)
+            self._cleanup = cleanup.pop_all()
+
+    def _join(self, address: str | None, cleanup: contextlib.ExitStack) -> None:
+        with contextlib.ExitStack() as settings:
+            if address is None or address.startswith(("127.", "localhost:")):
+                settings.enter_context(on_loopback())
+            import ray
+
+            if ray.is_initialized():
+                return
+            if address is None:
+                self._home = os.path.expanduser("~")
+                folder = cleanup.enter_context(private_folder())
+                settings.enter_context(private_settings(folder))
+                options: dict[str, Any] = {"address": "local", "include_dashboard": False}
+            else:
+                _check_reachable(address)
+                options = {"address": address}
+            cleanup.callback(ray.shutdown)
+            try:
+                ray.init(**options, **_QUIET)
+            except Exception as error:
+                raise RunError(f"cannot {f'join Ray at {address}' if address else 'start Ray'}: {error}") from None
+
+    def start(
+        self, role: Role, make: Callable[..., Any], *arguments: Any, beside: Role | None = None, node: str | None = None
+    ) -> None:
+        import ray
+
+        if beside:
+            self._actors[role] = self._actors[beside]
+        else:
+            if node and node not in ray.cluster_resources():
+                raise RunError(f"{role} cannot be placed: no node of the cluster has the resource {node!r}")
+            # Asking for no CPU lets any number of roles start, where Ray would leave the surplus waiting for ever.
+            options = {"num_cpus": 0, "resources": {node: 0.001} if node else {}, "scheduling_strategy": "SPREAD"}
+            self._actors[role] = ray.remote(Host).options(**options).remote(self._home)
+        self._actors[role].start.remote(role, make, *arguments)
+
+    def call_each(self, role: Role, method: str, count: int, *arguments: Any) -> list[Call]:
+        given = [item.reference if isinstance(item, _Call) else item for item in arguments]
+        made = self._actors[role].call.options(num_returns=max(count, 1)).remote(role, method, count, *given)
+        return [_Call(role, reference) for reference in (made if count > 1 else [made])]
+
+    def wait(self, calls: Iterable[Call], *, timeout: float | None = None) -> Call | None:
+        import ray
+
+        pending = {call.reference: call for call in cast(Iterable[_Call], calls)}
+        ended, _ = ray.wait(list(pending), timeout=timeout, fetch_local=False)
+        return pending[ended[0]] if ended else None
+
+    def kill(self, role: Role) -> None:
+        import ray
+
+        ray.kill(self._actors[role])
+
+    def now(self) -> float:
+        return time.monotonic()
+
+    def close(self) -> None:
+        with self._cleanup:
+            for role in self._actors:
+                self.kill(role)
+            self._actors.clear()
