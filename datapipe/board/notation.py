@@ -21,13 +21,12 @@ from datapipe.board.record import (
     store_row,
 )
 from datapipe.board.uci import move_name
-from datapipe.board.words import put_byte, put_word, quoted, skip_space
+from datapipe.board.words import SPARE, put_byte, put_word, quoted, skip_space, written
 from datapipe.errors import DataError
 from datapipe.jit.compile import ByteArray, Int64Array, kernel
 
 _CAUSES = (*FEN_CAUSES, f"the ply or the halfmove clock is above {MAX_PLY}")
 _TOO_LARGE = len(FEN_CAUSES)
-_SPARE = 8
 
 
 @kernel
@@ -50,7 +49,7 @@ def rows_from_fens(fens: Iterable[str]) -> Rows:
     if isinstance(fens, str):
         raise TypeError("fens must be a list of FENs, not one string")
     lines = [str.strip(fen).encode(errors="replace") for fen in fens]
-    data = np.frombuffer(bytearray(b"\n").join([*lines, bytes(_SPARE)]), np.uint8)
+    data = np.frombuffer(bytearray(b"\n").join([*lines, bytes(SPARE)]), np.uint8)
     rows = empty_rows(len(lines))
     row, status = _read_fens(data, np.fromiter(map(len, lines), np.int64, len(lines)), rows)
     if status:
@@ -68,8 +67,7 @@ def _write_fens(rows: Rows, text: ByteArray) -> int:
 
 
 def fens_of(rows: Rows) -> list[str]:
-    text = np.empty(len(rows) * LONGEST_FEN + _SPARE, np.uint8)
-    return str(text[: _write_fens(rows, text)].data, "ascii").splitlines()
+    return str(written(_write_fens, rows, LONGEST_FEN + 1).data, "ascii").splitlines()
 
 
 @kernel
@@ -82,5 +80,4 @@ def _write_moves(rows: Rows, text: ByteArray) -> int:
 
 
 def moves_of(rows: Rows) -> list[str]:
-    text = np.empty(len(rows) * len("a7a8q\n") + _SPARE, np.uint8)
-    return str(text[: _write_moves(rows, text)].data, "ascii").splitlines()
+    return str(written(_write_moves, rows, len("a7a8q\n")).data, "ascii").splitlines()

@@ -1,14 +1,18 @@
 """Words and numbers in bytes of text, for kernels.
 
-Text that is read ends in a line end or in zeros, at which every scan stops, and has eight bytes to spare after that.
+Text that is read ends in a line end or in zeros, at which every scan stops, and has SPARE bytes after that.
 So has text that is written. Each function takes an offset, and returns the offset after what it read or wrote.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
+from datapipe.board.record import Rows
 from datapipe.jit.compile import ByteArray, inline, routine
 from datapipe.jit.memory import load8, load16, load32, load64, store8, store64
 
+SPARE = 8
 NOT_A_NUMBER = -1 << 62
 _HUGE = 1 << 40  # Numbers stop growing here, far past any field, so that they cannot wrap.
 _LOWER_CASE = 0x2020202020202020
@@ -32,6 +36,12 @@ def quoted(text: str) -> str:
     """The start of a user's text, for a message."""
     text = text.strip()
     return repr(text if len(text) <= _QUOTED else text[:_QUOTED] + "...")
+
+
+def written(writer: Callable[[Rows, ByteArray], int], rows: Rows, longest: int) -> ByteArray:
+    """The text from a kernel that writes at most `longest` bytes for a row, and returns their total."""
+    text = np.empty(len(rows) * longest + SPARE, np.uint8)
+    return text[: writer(rows, text)]
 
 
 @routine

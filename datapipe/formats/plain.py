@@ -1,12 +1,14 @@
 """Stockfish's .plain: for each position, lines of fen, move, score, ply and result in any order, and then `e`."""
 
 import re
+from collections import Counter
 
-from datapipe.board.fen import BAD_FIELDS, read_fen
-from datapipe.board.record import DRAW, Board, Label, Rows
-from datapipe.board.uci import NOT_A_MOVE, move_named
-from datapipe.board.words import NOT_A_NUMBER, read_number, read_word, word
+from datapipe.board.fen import BAD_FIELDS, LONGEST_FEN, put_board, put_counters, read_fen
+from datapipe.board.record import DRAW, Board, Label, Rows, load_board, load_label
+from datapipe.board.uci import NOT_A_MOVE, move_name, move_named
+from datapipe.board.words import NOT_A_NUMBER, put_byte, put_number, put_word, read_number, read_word, word, written
 from datapipe.formats.base import PADDING, Decoded, Piece
+from datapipe.formats.fitting import Capacity, fit
 from datapipe.formats.source import Source
 from datapipe.formats.text.lines import (
     BIG_PLY,
@@ -31,6 +33,10 @@ _KEYS = tuple(map(word, _NAMES))
 _FEN, _MOVE, _SCORE, _PLY, _RESULT = range(len(_KEYS))
 _ALL = (1 << len(_KEYS)) - 1
 _END = word("e")
+
+_CAPACITY = Capacity(chess960=False, missing_ply=False, missing_result=False)
+_LONGEST = LONGEST_FEN + len("fen \nmove a7a8q\nscore -32768\nply 65535\nresult -1\ne\n")
+_OPENINGS, _CLOSING = tuple(word(f"{name} ") for name in _NAMES), word("e\n")
 
 _CAUSES = (
     *LINE_CAUSES,
@@ -115,11 +121,32 @@ def _read(
         count += 1
 
 
+@inline
+def _put_line(text: ByteArray, at: int, field: int, number: int) -> int:
+    return put_byte(text, put_number(text, put_word(text, at, _OPENINGS[field]), number), ord("\n"))
+
+
+@kernel
+def _write(rows: Rows, text: ByteArray) -> int:
+    at = 0
+    for row in range(len(rows)):
+        board, label = load_board(rows, row), load_label(rows, row)
+        at = put_counters(text, put_board(text, put_word(text, at, _OPENINGS[_FEN]), board), label)
+        at = put_word(text, put_byte(text, at, ord("\n")), _OPENINGS[_MOVE])
+        at = put_byte(text, put_word(text, at, move_name(board, label.move)), ord("\n"))
+        at = _put_line(text, _put_line(text, at, _SCORE, label.score), _PLY, label.ply)
+        at = put_word(text, _put_line(text, at, _RESULT, label.result - DRAW), _CLOSING)
+    return at
+
+
 class Plain(TextFormat):
     before_record = re.compile(rb"[\r\n][ \t]*[eE][ \t]*(?:(?:#|//)[^\r\n]*)?(?:\r\n?|\n)")
 
     def decode_text(self, piece: Piece, source: Source, arena: Arena) -> Decoded:
         return read_lines(_read, _CAUSES, piece, source, arena)
+
+    def encode(self, rows: Rows, lossy: bool, changes: Counter[str]) -> ByteArray:
+        return written(_write, fit(rows, _CAPACITY, lossy, changes), _LONGEST)
 
 
 FORMAT = Plain()

@@ -18,6 +18,7 @@ from datapipe.jit.memory import load16, load_bytes
 from datapipe.jit.vectors import lane_bits
 
 MAX_LINE = 1 << 16
+MATE = 32000  # Less the plies to it.
 UNSCORED = 1 << 50
 """No score, while a score is still as wide as its text. A change of sign must not make one of NO_SCORE."""
 
