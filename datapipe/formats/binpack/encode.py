@@ -6,14 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from datapipe.board.attacks import BACK_RANKS
+from datapipe.board.lanewise import mark_chains
 from datapipe.board.moves import CASTLING, destination_of, destinations, forward, kind_of, origin_of, promotion_of
-from datapipe.board.order import continues
 from datapipe.board.record import (
     BLACK,
     DRAW,
     KING,
     NO_MOVE,
     PAWN,
+    STARTS_CHAIN,
     Board,
     Label,
     Rows,
@@ -30,7 +31,7 @@ from datapipe.formats.binpack.chunks import MAGIC
 from datapipe.formats.binpack.movetext import field_width
 from datapipe.formats.binpack.stem import STEM_BYTES
 from datapipe.formats.fitting import Capacity, Misfit, fit
-from datapipe.formats.nibbles import store_nibbles
+from datapipe.formats.nibbles import store_nibbles, type_codes
 from datapipe.jit.bits import popcount, shr, sign_extend16, swap_bytes
 from datapipe.jit.compile import ByteArray, Int64Array, Word, inline, kernel
 from datapipe.jit.memory import store16, store64
@@ -56,12 +57,12 @@ def _store_stem(data: ByteArray, at: int, board: Board, label: Label) -> None:
     squares, passed = occupied(board), forward(board.en_passant, board.turn ^ 1)
     moving_king = pieces(board, KING) & board.black if board.turn == BLACK else 0
     special = passed | board.castling | moving_king
-    plain = squares & ~special
-    planes = (  # A plain nibble's upper three bits are one less than the piece's type here.
-        plain & board.black | board.castling & ~board.black | moving_king,
-        plain & ~board.low | board.castling & board.black | moving_king,
-        plain & ~(board.low ^ board.middle) | special,
-        board.high & (board.low | board.middle) | special,
+    bit0, bit1, bit2 = type_codes(board)
+    planes = (
+        board.black & ~special | board.castling & ~board.black | moving_king,
+        bit0 & ~special | board.castling & board.black | moving_king,
+        bit1 | special,
+        bit2 | special,
     )
     store64(data, at, swap_bytes(squares))
     store_nibbles(data, at + 8, squares, planes)
@@ -93,6 +94,11 @@ def _score_bits(score: Word, previous: Word) -> tuple[Word, Word]:
     return shr(groups, 20 - width), width
 
 
+@inline
+def _follows(label: Label) -> bool:
+    return bool(label.move != NO_MOVE and not label.flags & STARTS_CHAIN)
+
+
 @kernel
 def _encode(rows: Rows, lossy: bool, data: ByteArray, ends: Int64Array) -> tuple[int, int, int]:
     """Return the counts of chains and of clamped plies, and the row whose ply does not fit, or -1."""
@@ -106,7 +112,7 @@ def _encode(rows: Rows, lossy: bool, data: ByteArray, ends: Int64Array) -> tuple
         _store_stem(data, at, load_board(rows, row), label)
         row, at = row + 1, at + STEM_BYTES
         waiting = count = 0  # The low `count` bits are those of the byte at `at`.
-        while fits and row < len(rows) and load_label(rows, row).move != NO_MOVE and continues(rows, row):
+        while fits and row < len(rows) and _follows(load_label(rows, row)):
             previous, label = label.score, load_label(rows, row)
             move, move_width = _move_bits(load_board(rows, row), label.move)
             score, score_width = _score_bits(label.score, previous)
@@ -123,6 +129,7 @@ def _encode(rows: Rows, lossy: bool, data: ByteArray, ends: Int64Array) -> tuple
 
 def encode_chains(rows: Rows, lossy: bool, changes: Counter[str]) -> Chains:
     rows = fit(rows, _CAPACITY, lossy, changes)
+    mark_chains(rows)
     data, ends = np.empty(len(rows) * STEM_BYTES + PADDING, np.uint8), np.empty(len(rows), np.int64)
     chains, clamped, row = _encode(rows, lossy, data, ends)
     if row >= 0:

@@ -1,0 +1,148 @@
+"""What formats of fixed-size records share: cutting, testing positions, and turning bad records into faults."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from datapipe.board.lanewise import is_doubtful, is_impossible
+from datapipe.board.legality import IMPOSSIBLE, impossibility, is_pseudo_legal, settled
+from datapipe.board.moves import forward
+from datapipe.board.record import (
+    NO_MOVE,
+    PAWN,
+    WHITE,
+    Board,
+    Rows,
+    load_board,
+    load_label,
+    pieces,
+    pieces_of,
+    store_row,
+)
+from datapipe.board.stage import STAGE_ROWS, get_lanes, new_stage, stage_rows
+from datapipe.formats.base import PADDING, Decoded, Fault, Format, Piece, take_rows
+from datapipe.formats.source import Source
+from datapipe.jit.arena import Arena
+from datapipe.jit.bits import lowest_bit
+from datapipe.jit.compile import ByteArray, Int64Array, Word, inline, kernel, routine
+from datapipe.jit.vectors import LANES, lane_bits, where
+
+CAUSES = (
+    "",
+    *(f"impossible position: {cause}" for cause in IMPOSSIBLE[1:]),
+    "the pieces are garbled",
+    "impossible castling rights",
+    "impossible en-passant square",
+    "impossible result",
+    "impossible move",
+    "the king squares disagree with the pieces",
+    "bits that must be zero are not",
+    "its end is lost in a run of zero bytes",
+    "truncated: it ends early",
+    "it goes on past the limit of ply 65535",
+)
+"""What each status of a record or a game means."""
+BAD_PIECES, BAD_RIGHTS, BAD_EN_PASSANT, BAD_RESULT, BAD_MOVE, BAD_KINGS, BAD_PADDING, ZEROED, TRUNCATED, TOO_LONG = (
+    range(len(IMPOSSIBLE), len(CAUSES))
+)
+
+# A status may also have these bits. The row then holds the nearest number that fits, which only lossy reading keeps.
+BIG_SCORE, BIG_PLY = 64, 128
+CAUSE_BITS = BIG_SCORE - 1
+_CLAMPS = {
+    BIG_SCORE: ("score clamped", "White's score -32768 does not fit when it is turned into Black's"),
+    BIG_PLY: ("ply clamped", "the fullmove number is past the limit of 32768"),
+}
+
+
+@inline
+def has_stray_en_passant(board: Board) -> Word:
+    """Whether there is an en-passant square that no pawn can just have passed."""
+    pawns = pieces(board, PAWN) & pieces_of(board, board.turn ^ 1) & where(board.turn == WHITE, 0xFF << 32, 0xFF << 24)
+    return board.en_passant & ~forward(pawns, board.turn) != 0
+
+
+@routine
+def _look_closely(rows: Rows, row: int) -> int:
+    board, label = load_board(rows, row), load_label(rows, row)
+    status = impossibility(board)
+    if status:
+        return status
+    board = settled(board)
+    store_row(rows, row, board, label)
+    return 0 if label.move == NO_MOVE or is_pseudo_legal(board, label.move) else BAD_MOVE
+
+
+@kernel
+def _test_rows(rows: Rows, statuses: ByteArray, stage: Int64Array) -> None:
+    """Give a status to impossible positions and moves, and take away en-passant squares that cannot be used."""
+    for start in range(0, len(rows), STAGE_ROWS):
+        for at in range(0, stage_rows(rows, start, stage), LANES):
+            board, label = get_lanes(stage, at)
+            doubts, moving = lane_bits(is_impossible(board) | (board.en_passant != 0)), lane_bits(label.move != NO_MOVE)
+            if moving:
+                doubts |= moving & lane_bits(is_doubtful(board, label.move))
+            while doubts:
+                row = start + at + lowest_bit(doubts)
+                if row < len(rows) and not statuses[row] & CAUSE_BITS:
+                    statuses[row] |= _look_closely(rows, row)
+                doubts &= doubts - 1
+
+
+def _cause(status: int) -> str:
+    if status & CAUSE_BITS:
+        return CAUSES[status & CAUSE_BITS]
+    return f"{_CLAMPS[status & -status][1]}; --lossy (lossy=True) clamps it"
+
+
+def merged_faults(piece: Piece, unit: str, borders: Int64Array, statuses: NDArray[Any]) -> list[Fault]:
+    """A fault for each run of bad units, with the cause of its first. Unit n lies from border n to border n + 1."""
+    edges = np.diff(statuses != 0, prepend=False, append=False).nonzero()[0]
+    faults = []
+    for first, stop in edges.reshape(-1, 2).tolist():
+        start, end = int(borders[first]), int(borders[stop])
+        cause = _cause(int(statuses[first])) if piece.data[start:end].any() else "it holds nothing but zero bytes"
+        faults.append(Fault(piece.offset + start, piece.offset + end, f"bad {unit}: {cause}"))
+    return faults
+
+
+class RecordFormat(Format):
+    has_chains = True
+    piece_bytes = 4 << 20
+    packing = 2.5
+    record_bytes = 32
+    label_end = 0  # If a record is zero from this byte on, only what follows can show that it was not zeroed.
+
+    def align(self, data: ByteArray, offset: int) -> int:
+        start = -offset % self.record_bytes
+        return start if start < len(data) - PADDING else -1
+
+    def unpack(self, data: ByteArray, rows: Rows, statuses: ByteArray) -> None:
+        """Fill in a row and a status for each record. `statuses` has room for a vector past the last."""
+        raise NotImplementedError
+
+    def decode(self, piece: Piece, source: Source, arena: Arena) -> Decoded:
+        count, rest = divmod(piece.size, self.record_bytes)
+        rows, statuses = take_rows(arena, count), np.empty(count + LANES, np.uint8)
+        self.unpack(piece.data, rows, statuses)
+        _test_rows(rows, statuses, new_stage())
+        statuses = statuses[: count + 1]
+        statuses[count] = TRUNCATED if rest else 0
+        if not np.count_nonzero(statuses):
+            return Decoded(rows)
+
+        self._distrust_before_zeros(piece.data[: piece.size - rest].reshape(count, self.record_bytes), statuses)
+        changes: Counter[str] = Counter()
+        if source.lossy:
+            sound = statuses[statuses & CAUSE_BITS == 0]
+            changes += Counter({name: int(np.count_nonzero(sound & bit)) for bit, (name, _) in _CLAMPS.items()})
+            statuses &= CAUSE_BITS
+        borders = np.minimum(np.arange(count + 2) * self.record_bytes, piece.size)
+        return Decoded(rows[statuses[:count] == 0], merged_faults(piece, "record", borders, statuses), changes)
+
+    def _distrust_before_zeros(self, records: ByteArray, statuses: ByteArray) -> None:
+        """A zeroed block need not begin between records, and a record with zeroed labels can pass every test."""
+        reached = ~records[1:].any(axis=1) & ~records[:-1, self.label_end :].any(axis=1)
+        statuses[reached.nonzero()[0]] = ZEROED
