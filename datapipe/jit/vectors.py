@@ -146,3 +146,10 @@ def spread_bits(_: Any, bits: Any, value: Any) -> Any:
         return builder.select(mask, filled, constant(filled, 0))
 
     return kind(types.int64, types.int64), emit
+
+
+@intrinsic
+def widen(_: Any, vector: Any) -> Any:
+    """The same signed numbers in lanes twice as wide."""
+    kind = Vector(2 * vector.bits, vector.count)
+    return kind(vector), lambda context, builder, signature, values: builder.sext(values[0], kind.llvm)

@@ -1,0 +1,1 @@
+"""Targets, quotas and selection. Keys are integers here, and nothing knows chess."""

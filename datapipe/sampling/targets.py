@@ -1,0 +1,53 @@
+"""Targets: a weight for each bin."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from datapipe.jit.compile import Float64Array
+
+_PIECES = np.arange(33)
+
+
+def spline_target(knots: Sequence[float]) -> Float64Array:
+    """Weights by piece count: a cubic Hermite spline through values at 0, 8, 16, 24 and 32 pieces."""
+    values = np.asarray(knots, np.float64)
+    slopes = np.gradient(values)
+    left = np.minimum(_PIECES // 8, 3)
+    t = _PIECES / 8 - left
+    curve = (1 - t) ** 2 * ((1 + 2 * t) * values[left] + t * slopes[left])
+    curve += t**2 * ((3 - 2 * t) * values[left + 1] + (t - 1) * slopes[left + 1])
+    return np.where(_PIECES < 2, 0, curve.clip(0))
+
+
+PIECE_COUNT_TARGETS = {
+    "default": spline_target((0, 0.4, 1, 1, 0.75)),
+    "heavy": spline_target((0, 0.4, 1, 1, 0.8)),
+    "parabola": np.where(_PIECES < 2, 0, 2 - ((_PIECES - 16) / 16) ** 2),
+}
+TARGET_NAMES = (*PIECE_COUNT_TARGETS, "uniform")
+
+
+def checked_weights(target: ArrayLike) -> Float64Array:
+    try:
+        weights = np.array(target, np.float64)
+    except (TypeError, ValueError):
+        raise TypeError(f"a target's weights must be numbers, not {target!r}") from None
+    if not weights.ndim or not np.isfinite(weights).all() or (weights < 0).any():
+        raise ValueError("a target needs a finite weight, not below 0, for each bin")
+    if not weights.any():
+        raise ValueError("a target needs a weight above 0 for some bin")
+    return weights
+
+
+def shares(amounts: ArrayLike) -> Float64Array:
+    """Amounts as shares of their sum; zeros when there is nothing."""
+    amounts = np.asarray(amounts, np.float64)
+    total = amounts.sum()
+    return amounts / total if total else np.zeros_like(amounts)
+
+
+def distance(amounts: ArrayLike, weights: ArrayLike) -> float:
+    """Total variation: the share of rows that would have to change bins. It is 0 when there are no rows."""
+    return float(np.abs(shares(amounts) - shares(weights)).sum() / 2) if np.any(amounts) else 0.0
