@@ -15,7 +15,7 @@ from datapipe.board.record import (
     unpack_label,
 )
 from datapipe.jit.compile import Int64Array, inline
-from datapipe.jit.memory import load_lanes, store_lanes
+from datapipe.jit.memory import load64, load_lanes, store64, store_lanes
 from datapipe.jit.vectors import LANES
 
 STAGE_ROWS = 256  # Small enough to stay in the first-level cache.
@@ -52,6 +52,12 @@ def get_lanes(stage: Int64Array, at: int) -> tuple[Board, Label]:
 
 
 @inline
+def staged_board(stage: Int64Array, at: int) -> Board:
+    low, middle, high = load64(stage, at), load64(stage, at + _STRIDE), load64(stage, at + 2 * _STRIDE)
+    return unpack_board(low, middle, high, load64(stage, at + 3 * _STRIDE), load64(stage, at + 5 * _STRIDE))
+
+
+@inline
 def is_present(stage: Int64Array, at: int) -> bool:
     return not stage[at + 5 * _STRIDE] & ABSENT << FLAGS_SHIFT
 
@@ -59,7 +65,7 @@ def is_present(stage: Int64Array, at: int) -> bool:
 @inline
 def unstage_row(stage: Int64Array, at: int, rows: Rows, row: int) -> None:
     for word in range(ROW_WORDS):
-        rows[row, word] = stage[at + word * _STRIDE]
+        store64(rows, row * ROW_WORDS + word, load64(stage, at + word * _STRIDE))
 
 
 @inline

@@ -1,0 +1,1 @@
+"""Skip rules and keys: positions in, a mask or a bin out."""

@@ -1,0 +1,98 @@
+"""Which positions to skip: the options, and their presets."""
+
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from datapipe import checks
+from datapipe.board.record import MAX_PLY
+
+RULES = ("unscored", "false_zero", "early_ply", "random", "capture", "check", "result_mismatch", "balanced", "opening")
+"""In the order in which they judge."""
+NO_KEY = "no_key"
+"""Counted beside the rules: positions that lack what the match's key needs."""
+
+Curve: TypeAlias = Sequence[tuple[float, float]]
+_CURVES = {
+    "default": ((0.0, 0.1), (6.0, 0.15), (10.0, 0.25), (18.0, 0.75), (20.0, 1.0)),
+    "heavy": ((0.0, 0.025), (22.0, 0.05), (25.5, 0.2), (28.0, 0.75), (32.0, 1.0)),
+}
+_MAX_RANDOM = 1_000_000
+
+
+def _checked_curve(opening: Any) -> Curve | None:
+    if opening is None or opening is False:
+        return None
+    if opening is True or isinstance(opening, str):
+        return _CURVES["default" if opening is True else checks.one_of("opening", opening, _CURVES)]
+    if np.ndim(opening) != 2 or np.shape(opening)[1] != 2:
+        raise TypeError(f"opening must be a list of (ply, chance to keep), a preset's name or False, not {opening!r}")
+    points = tuple(
+        (checks.number("an opening ply", ply, 0, MAX_PLY), checks.number("a chance to keep", keep, 0, 1))
+        for ply, keep in opening
+    )
+    if any(earlier[0] > later[0] for earlier, later in itertools.pairwise(points)):
+        raise ValueError("the opening curve's plies must not fall")
+    return points
+
+
+@dataclass(frozen=True, kw_only=True)
+class Skip:
+    """The rules of `"default"`, but for those given. False turns any rule off.
+
+    A position counts under the first rule that drops it. A rule whose input a position lacks lets it pass.
+    """
+
+    unscored: bool = True
+    """It has no score."""
+    false_zero: bool = True
+    """Its score is a placeholder 0."""
+    early_ply: int | None = None
+    """Its ply is at most this."""
+    random: int = 0
+    """With a chance of n / (n + 1)."""
+    capture: bool = True
+    """Its move lands on an enemy piece."""
+    check: bool = True
+    """The mover is in check."""
+    result_mismatch: bool = True
+    """With the chance that a game with this score at this ply ends otherwise than it did."""
+    balanced: int = 0
+    """The material difference is below this; a pawn is 208."""
+    opening: Curve | str | bool | None = _CURVES["default"]
+    """By a curve through (ply, chance to keep), which is 1 after its last point."""
+    rules: Mapping[str, Callable[..., Any]] | Sequence[tuple[str, Callable[..., Any]]] = ()
+    """Your own, by name: a function from `Positions` to a mask, or a Numba function of one position. True drops."""
+
+    def __post_init__(self) -> None:
+        checked: dict[str, Any] = {"opening": _checked_curve(self.opening), "rules": tuple(dict(self.rules).items())}
+        for name in ("unscored", "false_zero", "capture", "check", "result_mismatch"):
+            if getattr(self, name) not in (True, False):
+                raise TypeError(f"{name} must be True or False, not {getattr(self, name)!r}")
+            checked[name] = bool(getattr(self, name))
+        for name, off, most in (("early_ply", None, MAX_PLY), ("random", 0, _MAX_RANDOM), ("balanced", 0, 1 << 20)):
+            value = getattr(self, name)
+            checked[name] = off if value is None or value is False else checks.whole_number(name, value, 0, most)
+        for name, function in checked["rules"]:
+            if not isinstance(name, str) or name in (*RULES, NO_KEY):
+                raise ValueError(f"{name!r} cannot name a rule of your own")
+            if not callable(function):
+                raise TypeError(f"the rule {name!r} must be a function, not {function!r}")
+        for name, value in checked.items():
+            object.__setattr__(self, name, value)
+
+
+_PRESETS = {
+    "default": Skip(),
+    "heavy": Skip(early_ply=16, random=10, opening="heavy"),
+    "none": Skip(unscored=False, false_zero=False, capture=False, check=False, result_mismatch=False, opening=False),
+}
+
+
+def as_skip(skip: Skip | str | None) -> Skip:
+    return (
+        skip if isinstance(skip, Skip) else _PRESETS[checks.one_of("skip", "none" if skip is None else skip, _PRESETS)]
+    )
