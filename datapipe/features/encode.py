@@ -1,0 +1,66 @@
+"""Positions to index arrays."""
+
+import numpy as np
+
+from datapipe.board.positions import Positions, rows_of
+from datapipe.board.record import Rows, load_board
+from datapipe.errors import DataError
+from datapipe.features import chess768, half_ka, pawn_pairs, threats
+from datapipe.features.sets import CHESS768, FULL_THREATS, HALF_KA, FeatureSet, feature_set
+from datapipe.jit.compile import Int32Array, Int64Array, kernel
+from datapipe.jit.memory import store32
+
+
+@kernel
+def _encode_pieces(rows: Rows, code: int, white: Int32Array, black: Int32Array) -> None:
+    """The common case, apart so that it compiles quickly."""
+    for row in range(len(rows)):
+        if code == HALF_KA:
+            half_ka.write(load_board(rows, row), 0, white, black, row * white.shape[1])
+        else:
+            chess768.write(load_board(rows, row), 0, white, black, row * white.shape[1])
+
+
+@kernel
+def _encode_joined(rows: Rows, parts: Int64Array, white: Int32Array, black: Int32Array, scratch: Int32Array) -> int:
+    """Return the first row with too many threats, or -1."""
+    width = white.shape[1]
+    for row in range(len(rows)):
+        board, at = load_board(rows, row), row * width
+        for place in range(at, at + width):
+            store32(white, place, -1)
+        for place in range(at, at + width):
+            store32(black, place, -1)
+        for part in range(len(parts)):
+            code, shift = parts[part, 0], parts[part, 1]
+            if code == FULL_THREATS:
+                count = threats.write(board, shift, white, black, at, scratch)
+                if count == threats.TOO_MANY:
+                    return row
+            elif code == HALF_KA:
+                count = half_ka.write(board, shift, white, black, at)
+            elif code == CHESS768:
+                count = chess768.write(board, shift, white, black, at)
+            else:
+                count = pawn_pairs.write(board, shift, white, black, at)
+            at += count
+    return -1
+
+
+def encode_into(rows: Rows, features: FeatureSet, white: Int32Array, black: Int32Array) -> None:
+    """The outputs are contiguous, with the set's width and a row for each position."""
+    code = features.parts[0][0]
+    if len(features.parts) == 1 and code in (CHESS768, HALF_KA):
+        _encode_pieces(rows, code, white, black)
+        return
+    row = _encode_joined(rows, np.array(features.parts, np.int64), white, black, np.empty(threats.PAIRS, np.int32))
+    if row >= 0:
+        raise DataError(f"{Positions(rows)[row].fens()[0]}: has more than the {threats.WIDTH} threats that fit a row")
+
+
+def encode(positions: Positions, features: str) -> tuple[Int32Array, Int32Array]:
+    """The active inputs from White's perspective and from Black's: a row for each position, padded with -1."""
+    rows, chosen = rows_of(positions), feature_set(features)
+    white, black = (np.empty((len(rows), chosen.width), np.int32) for _ in range(2))
+    encode_into(rows, chosen, white, black)
+    return white, black

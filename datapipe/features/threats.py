@@ -1,0 +1,130 @@
+"""Full_Threats: a feature for each piece that attacks another, of either colour."""
+
+import numpy as np
+
+from datapipe.board.attacks import FILE_A, FILE_H, KNIGHT_STEPS, diagonal_attacks, leaps, straight_attacks
+from datapipe.board.measures import king_bucket
+from datapipe.board.record import BISHOP, BLACK, KNIGHT, PAWN, QUEEN, ROOK, WHITE, Board, occupied, pieces, type_at
+from datapipe.jit.bits import lowest_bit, shr
+from datapipe.jit.compile import Int32Array, inline, routine
+from datapipe.jit.memory import load16, load32, store32
+from datapipe.jit.vectors import where
+
+WIDTH = 128
+TOO_MANY = -1
+PAIRS = 256  # Thirty pieces with eight attacks each, and a few spare stores.
+
+_TARGETS = {
+    PAWN: (KNIGHT, ROOK),
+    KNIGHT: (PAWN, KNIGHT, BISHOP, ROOK, QUEEN),
+    BISHOP: (PAWN, KNIGHT, BISHOP, ROOK),
+    ROOK: (PAWN, KNIGHT, BISHOP, ROOK),
+    QUEEN: (PAWN, KNIGHT, BISHOP, ROOK, QUEEN),
+}
+
+
+def _tables() -> tuple[np.ndarray, np.ndarray]:
+    """An index is the sum of two entries: by (attacker, target), and by (attacker, origin, destination).
+
+    A piece is its type, plus 8 for side 1.
+    """
+    rank, file = np.divmod(np.arange(64), 8)
+    up, across = rank - rank[:, None], abs(file - file[:, None])
+    diagonal, straight = (abs(up) == across) & (across > 0), (up == 0) != (across == 0)
+    blocks, squares = np.zeros((16, 16), np.int32), np.zeros((16, 64, 64), np.uint16)
+    start = 0
+    for side in range(2):
+        pawn = (up == 1 - 2 * side) & (across == 1) & (rank % 7 != 0)[:, None]
+        reaches = {
+            PAWN: pawn,
+            KNIGHT: abs(up) * across == 2,
+            BISHOP: diagonal,
+            ROOK: straight,
+            QUEEN: diagonal | straight,
+        }
+        for attacker, reach in reaches.items():
+            squares[8 * side + attacker] = (reach.cumsum() - reach.ravel()).reshape(64, 64)
+            for target in (8 * target_side + kind for target_side in range(2) for kind in _TARGETS[attacker]):
+                blocks[8 * side + attacker, target] = start
+                start += int(reach.sum())
+    return blocks.ravel(), squares.ravel()
+
+
+_BLOCKS, _SQUARES = _tables()
+
+
+@inline
+def _note(origin: int, attacked: int, pairs: Int32Array, end: int) -> int:
+    """List an attacker's (origin, destination) pairs. Four stores always are cheaper than a mispredicted loop."""
+    while True:
+        for _ in range(4):
+            store32(pairs, end, origin << 6 | lowest_bit(attacked) & 63)
+            end += attacked != 0
+            attacked &= attacked - 1
+        if not attacked:
+            return end
+
+
+@inline
+def _note_pawns(attacked: int, step: int, pairs: Int32Array, end: int) -> int:
+    while attacked:
+        destination = lowest_bit(attacked)
+        store32(pairs, end, (destination - step) << 6 | destination)
+        end += 1
+        attacked &= attacked - 1
+    return end
+
+
+@inline
+def _list_attacks(board: Board, pairs: Int32Array) -> int:
+    """Pieces of one type attack each other both ways, which is listed once, from the higher square."""
+    blockers = occupied(board)
+    pawns, knights, rooks = pieces(board, PAWN), pieces(board, KNIGHT), pieces(board, ROOK)
+    bishops, queens = pieces(board, BISHOP), pieces(board, QUEEN)
+    white_pawns, black_pawns = pawns & ~board.black, pawns & board.black
+    end = _note_pawns((white_pawns & ~FILE_A) << 7 & (knights | rooks), 7, pairs, 0)
+    end = _note_pawns((white_pawns & ~FILE_H) << 9 & (knights | rooks), 9, pairs, end)
+    end = _note_pawns(shr(black_pawns & ~FILE_A, 9) & (knights | rooks), -9, pairs, end)
+    end = _note_pawns(shr(black_pawns & ~FILE_H, 7) & (knights | rooks), -7, pairs, end)
+
+    lesser = pawns | knights | bishops | rooks
+    for kind, attackers in enumerate((knights, bishops, rooks, queens)):
+        targets = lesser | queens if kind == 0 or kind == 3 else lesser
+        while attackers:
+            origin = lowest_bit(attackers)
+            reach = leaps(KNIGHT_STEPS, origin) if kind == 0 else 0
+            reach |= diagonal_attacks(origin, blockers) if kind & 1 else 0
+            reach |= straight_attacks(origin, blockers) if kind & 2 else 0
+            end = _note(origin, reach & targets & ~attackers, pairs, end)
+            attackers &= attackers - 1
+    return end
+
+
+@inline
+def _index(attacker: int, target: int, pair: int) -> int:
+    """For oriented pieces and squares. Of two pieces of one type, the one on the higher square is the attacker."""
+    origin, destination = shr(pair, 6), pair & 63
+    swap = ((attacker ^ target) & 7 == 0) & (origin < destination)
+    pieces = where(swap, target << 4 | attacker, attacker << 4 | target)
+    pair = where(swap, destination << 6 | origin, pair)
+    return load32(_BLOCKS, pieces) + load16(_SQUARES, shr(pieces, 4) << 12 | pair)
+
+
+@routine
+def write(board: Board, shift: int, white: Int32Array, black: Int32Array, at: int, pairs: Int32Array) -> int:
+    """`pairs` is scratch of PAIRS. Returns TOO_MANY past the width, which takes more promotions than a game can have."""
+    count = _list_attacks(board, pairs)
+    if count > WIDTH:
+        return TOO_MANY
+    white_flip, black_flip = 65 * (king_bucket(board, WHITE)[1] ^ 7), 65 * (king_bucket(board, BLACK)[1] ^ 7)
+    for number in range(count):
+        pair = load32(pairs, number)
+        attacker, target = _piece_at(board, shr(pair, 6)), _piece_at(board, pair & 63)
+        store32(white, at + number, _index(attacker, target, pair ^ white_flip) + shift)
+        store32(black, at + number, _index(attacker ^ 8, target ^ 8, pair ^ black_flip) + shift)
+    return count
+
+
+@inline
+def _piece_at(board: Board, square: int) -> int:
+    return type_at(board, square) | (shr(board.black, square) & 1) << 3
