@@ -3,6 +3,7 @@
 import os
 import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -49,6 +50,12 @@ class Workers(ThreadPoolExecutor):
                 sys.setswitchinterval(Workers._usual_interval)
             Workers._open.discard(id(self))
         super().shutdown(wait, cancel_futures=cancel_futures)
+
+    def join(self, seconds: float) -> None:
+        """After `shutdown(wait=False)`: wait for the threads, but no longer than this."""
+        deadline = time.monotonic() + seconds
+        for thread in list(self._threads):
+            thread.join(max(deadline - time.monotonic(), 0))
 
     def in_order(self, tasks: Iterable[Callable[[], _Result]], ahead: int | None = None) -> Iterator[_Result]:
         """Run at most `ahead` tasks at a time. An error, also one from `tasks` itself, is raised in its turn."""

@@ -86,7 +86,8 @@ def add_sampling(parser: argparse.ArgumentParser, *, preset: str = "default", ma
 
 def match_from(arguments: argparse.Namespace, **options: Any) -> "Match | None":
     from datapipe.formats.read import read
-    from datapipe.stream.match import TARGET_NAMES, Match
+    from datapipe.sampling.targets import TARGET_NAMES
+    from datapipe.stream.match import Match
 
     target = arguments.match
     if target == "none":

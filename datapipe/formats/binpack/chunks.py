@@ -1,6 +1,6 @@
 """Finding a binpack's chunks without an index, so that a huge file opens as fast as a small one.
 
-Piece n is the chunks that begin in the file's n-th mebibyte. To know where the first does, look back for a header
+Piece n is the chunks that begin in the file's n-th mebibyte or so. To know where the first does, look back for a header
 that another header follows, and walk on from there. A chunk much larger than that is shared out between chains.
 """
 
@@ -19,10 +19,9 @@ from datapipe.jit.memory import load32, load_bytes
 from datapipe.jit.vectors import lane_bits
 
 MAGIC = b"BINP"
-PIECE_BYTES = 1 << 20
+PIECE_BYTES = (1 << 20) + (1 << 12)  # Just over a chunk as Stockfish writes it, so that no piece is empty.
 MAX_CHUNK = 100 << 20
 _LARGE_CHUNK = 2 * PIECE_BYTES
-_LOOK = PIECE_BYTES + (1 << 12)  # Reaches the header of any chunk that Stockfish writes.
 _DAMAGE_STEP = 4 * PIECE_BYTES  # Bytes without a header are reported up to a multiple of this at a time.
 _REMEMBERED = 1 << 14
 _MAGIC_NUMBER = int.from_bytes(MAGIC, "little")
@@ -72,8 +71,8 @@ def _is_anchor(reader: Reader, at: int) -> bool:
 
 
 def _next_magic(reader: Reader, start: int, stop: int, *, anchor: bool = False) -> int | None:
-    for at in range(start, stop, _LOOK):
-        for found in _magics(reader, at, min(at + _LOOK, stop)):
+    for at in range(start, stop, PIECE_BYTES):
+        for found in _magics(reader, at, min(at + PIECE_BYTES, stop)):
             if not anchor or _is_anchor(reader, found):
                 return found
     return None
@@ -157,7 +156,7 @@ class ChunkCutter:
         segment, low = self._covering.get(index), index * PIECE_BYTES
         stop, farthest = low, max(low - MAX_CHUNK - HEADER_BYTES, 0)
         while segment is None:
-            start = max(stop - _LOOK, farthest)
+            start = max(stop - PIECE_BYTES, farthest)
             anchor = next((at for at in reversed(_magics(reader, start, stop)) if _is_anchor(reader, at)), None)
             if anchor is not None or start == farthest:
                 segment = self._step(reader, start if anchor is None else anchor)

@@ -1,0 +1,87 @@
+"""Taking sifted pieces from the feeds, in plan order and in the proportions asked for."""
+
+import functools
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from datapipe.errors import DataError
+from datapipe.stream.pieces import PieceReader, Sifted
+from datapipe.stream.plan import Feed
+from datapipe.stream.progress import Place
+from datapipe.threads import Workers
+
+
+class Mixer:
+    """An epoch lasts until every feed has ended a round. Feeds that end sooner go round again meanwhile."""
+
+    def __init__(
+        self,
+        feeds: Sequence[Feed],
+        weights: Sequence[float],
+        reader: PieceReader,
+        workers: Workers,
+        place: Place,
+        epochs: int | None,
+    ) -> None:
+        self._feeds, self._weights, self._reader, self._workers, self._place = feeds, weights, reader, workers, place
+        self._heads: dict[int, Sifted] = {}
+        self._coming: list[Iterator[Sifted]] = []
+        for number, (feed, weight) in enumerate(zip(feeds, weights, strict=True)):
+            tasks = feed.tasks(
+                int(place.rounds[number]), int(place.pieces[number]), epochs if len(feeds) == 1 else None
+            )
+            ahead = max(round((workers.threads + 1) * weight / sum(weights)), 1)
+            self._coming.append(workers.in_order((functools.partial(reader, task) for task in tasks), ahead))
+
+    @property
+    def epoch_ended(self) -> bool:
+        return bool(self._place.finished.all())
+
+    @property
+    def names(self) -> str:
+        """The files, for a message."""
+        names = [one.file.name for feed in self._feeds for one in feed.inputs]
+        return names[0] + f" and {len(names) - 1} more" * (len(names) > 1)
+
+    def take(self) -> list[Sifted]:
+        """The next piece. After an epoch's last come parts of pieces that make the proportions exact."""
+        place = self._place
+        number = 0 if len(self._feeds) == 1 else min(self._live(), key=self._level_after_next)
+        taken = [self._heads.pop(number, None) or next(self._coming[number])]
+        place.read[number] += taken[0].survivors.read
+        place.elsewhere += taken[0].elsewhere
+        place.pieces[number] += 1
+        if not taken[0].task.left:
+            if len(self._feeds) > 1 and not place.read[number] and not place.elsewhere and self._is_whole(number):
+                source = self._feeds[number].inputs[0].file.source.path
+                raise DataError(f"{source}: has a weight, but no positions to read")
+            place.rounds[number] += 1
+            place.pieces[number], place.finished[number] = 0, 1
+        if self.epoch_ended and len(self._feeds) > 1:
+            level = np.max(place.read / self._weights)
+            for number in self._live():
+                if lacking := int(level * self._weights[number] - place.read[number] + 0.5):
+                    part = self._reader(self._head(number).task, lacking)
+                    taken.append(part._replace(piece=None, faults=[]))  # They count when the piece has its turn.
+        return taken
+
+    def sample(self) -> Iterator[Sifted]:
+        tasks = (task for feed in self._feeds for task in feed.sample())
+        return self._workers.in_order(functools.partial(self._reader, task) for task in tasks)
+
+    def _is_whole(self, number: int) -> bool:
+        """Whether the round that the feed is ending lies wholly in this epoch, as its first does."""
+        return not self._place.rounds[number]
+
+    def _live(self) -> list[int]:
+        """All feeds but those that had nothing for this rank."""
+        return [n for n in range(len(self._feeds)) if self._place.read[n] or not self._place.finished[n]]
+
+    def _head(self, number: int) -> Sifted:
+        if number not in self._heads:
+            self._heads[number] = next(self._coming[number])
+        return self._heads[number]
+
+    def _level_after_next(self, number: int) -> float:
+        return (self._place.read[number] + self._head(number).survivors.read) / self._weights[number]

@@ -1,0 +1,117 @@
+"""All that a stream must remember between windows, as plain data."""
+
+import copy
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+import numpy as np
+
+from datapipe.jit.compile import Float64Array, Int64Array
+
+
+@dataclass
+class Counters:
+    """Numbers and arrays of fixed length, which JSON can hold."""
+
+    def copy(self) -> Self:
+        return type(self)(**{name: copy.copy(value) for name, value in vars(self).items()})
+
+    def to_json(self) -> dict[str, Any]:
+        """Arrays lose their last zeros."""
+        return {
+            name: np.trim_zeros(value, "b").tolist() if isinstance(value, np.ndarray) else value
+            for name, value in vars(self).items()
+        }
+
+    def load(self, saved: dict[str, Any]) -> None:
+        """Fill in counters that are all still zero. Raises ValueError, TypeError or KeyError at anything unfit."""
+        for field in fields(self):
+            blank, value = getattr(self, field.name), saved[field.name]
+            numbers = np.array(value)
+            whole = np.asarray(blank).dtype.kind != "f"
+            if numbers.ndim != np.ndim(blank) or (numbers.size and numbers.dtype.kind not in ("i" if whole else "if")):
+                raise TypeError(f"{field.name} is {value!r}")
+            if not (numbers >= 0).all():
+                raise ValueError(f"{field.name} is negative")
+            if isinstance(blank, np.ndarray):
+                blank[: len(numbers)] = numbers
+            else:
+                setattr(self, field.name, value)
+
+
+@dataclass
+class Tally(Counters):
+    """The report's counters, since the stream's first start."""
+
+    skipped: Int64Array  # By rule.
+    source_read: Int64Array
+    source_delivered: Int64Array
+    available: Int64Array  # Survivors, by bin.
+    delivered: Int64Array
+    mass: Float64Array  # The delivered rows' weights, summed by bin.
+    served: Int64Array  # 1 for a bin that is known to have rows.
+    squared_weights: float = 0.0
+    distinct: int = 0
+    lost_ranges: int = 0
+    lost_bytes: int = 0
+
+
+@dataclass
+class Place(Counters):
+    """Where the stream is in an epoch."""
+
+    rounds: Int64Array  # For each feed, the round and the number of its next piece.
+    pieces: Int64Array
+    read: Int64Array  # For each feed, in this epoch.
+    finished: Int64Array  # 1 for a feed that has ended a round in this epoch.
+    taken: Int64Array  # By bin.
+    mass: Float64Array
+    seen: int = 0  # Survivors.
+    elsewhere: int = 0  # Positions that went to other ranks.
+    buffers: int = 0
+    missed: int = 0  # Buffers on end after which the distance was past the tolerance.
+
+
+@dataclass
+class Progress:
+    epoch: int
+    place: Place
+    tally: Tally
+
+    @classmethod
+    def start(cls, *, feeds: int, sources: int, rules: int, bins: int) -> Self:
+        def zeros(*sizes: int) -> list[Any]:
+            return [np.zeros(size, np.int64) for size in sizes]
+
+        (rounds, pieces, read, finished, taken) = zeros(feeds, feeds, feeds, feeds, bins)
+        (skipped, source_read, source_delivered, available, delivered, served) = zeros(
+            rules, sources, sources, bins, bins, bins
+        )
+        place = Place(rounds, pieces, read, finished, taken, np.zeros(bins))
+        return cls(
+            0, place, Tally(skipped, source_read, source_delivered, available, delivered, np.zeros(bins), served)
+        )
+
+    def copy(self) -> "Progress":
+        return Progress(self.epoch, self.place.copy(), self.tally.copy())
+
+    def count_buffer(self, haves: Int64Array, takes: Int64Array, weights: Float64Array | None = None) -> None:
+        """Count what a buffer's pieces had and gave, each by bin."""
+        place, tally = self.place, self.tally
+        have, take = haves.sum(axis=0), takes.sum(axis=0)
+        mass = take if weights is None else take * weights
+        place.taken += take
+        place.mass += mass
+        place.seen += int(have.sum())
+        place.buffers += 1
+        tally.available += have
+        tally.delivered += take
+        tally.mass += mass
+        tally.squared_weights += float(np.sum(mass if weights is None else mass * weights))
+        tally.distinct += int(np.minimum(takes, haves).sum())
+
+    def next_epoch(self) -> None:
+        self.epoch += 1
+        place = self.place
+        place.read[:] = place.finished[:] = place.taken[:] = place.mass[:] = 0
+        place.seen = place.elsewhere = place.buffers = place.missed = 0
