@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from datapipe.formats.write import write
     from datapipe.rules.keys import Key
     from datapipe.rules.skip import Skip
+    from datapipe.sample import sample_path
     from datapipe.sampling.subsample import subsample
     from datapipe.stream.batch import Batch
     from datapipe.stream.batches import Batches
@@ -33,6 +34,7 @@ __all__ = [
     "Stream",
     "encode",
     "read",
+    "sample_path",
     "subsample",
     "write",
 ]
@@ -48,6 +50,7 @@ _HOMES = {
     "Stream": "stream.recipe",
     "encode": "features.encode",
     "read": "formats.read",
+    "sample_path": "sample",
     "subsample": "sampling.subsample",
     "write": "formats.write",
 }

@@ -17,6 +17,8 @@ from pathlib import Path
 import chess
 import chess.engine
 
+import datapipe as dp
+
 PAWN = 208
 MATE = 32000
 MAX_PLIES = 320  # Longer games are called drawn.
@@ -98,9 +100,6 @@ def main() -> None:
                 written += len(entries)
                 if written >= arguments.positions:
                     break
-
-        import datapipe as dp
-
         dp.write(arguments.out, dp.read(text))
 
 
