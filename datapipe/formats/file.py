@@ -3,34 +3,35 @@
 import contextlib
 import functools
 import io
-import itertools
 import os
 import stat
+import sys
 from collections.abc import Callable, Iterable, Iterator
+from typing import BinaryIO
 
 import numpy as np
 
 from datapipe.board.order import first_clean_cut, mark_order
 from datapipe.errors import DataError
-from datapipe.formats.base import PADDING, Cutter, Decoded, Fault, Piece, empty_piece
-from datapipe.formats.readers import DiskReader, ForwardReader, open_bytes
+from datapipe.formats.base import PADDING, Cutter, Decoded, Fault, Piece
+from datapipe.formats.readers import DiskReader, ForwardReader, SteppedFile
 from datapipe.formats.scale import scale_scores
-from datapipe.formats.source import Source
+from datapipe.formats.seal import Seal
+from datapipe.formats.source import SEAL_SUFFIX, Source
 from datapipe.formats.table import identify, load_format
+from datapipe.formats.through import count_newlines, cut_through
+from datapipe.formats.unpack import Broken, unpack
 from datapipe.jit.arena import Arena
-from datapipe.jit.compile import ByteArray
 
 PieceLoader = Callable[[], Piece]
 
-
-def _newlines(data: ByteArray) -> int:
-    return int(np.count_nonzero(data == ord("\n")))
+_STEP = 1 << 20
 
 
 class DataFile:
     """Holds no descriptor between reads."""
 
-    def __init__(self, path: str, source: Source, arena: Arena) -> None:
+    def __init__(self, path: str, source: Source, arena: Arena, *, use_seal: bool = True) -> None:
         self.name = "standard input" if path == "-" else path
         self.path = path if path == "-" else os.path.abspath(path)  # The caller may change folder meanwhile.
         self.source, self._arena = source, arena
@@ -43,6 +44,10 @@ class DataFile:
             self.size, self.is_pipe = status.st_size, not stat.S_ISREG(status.st_mode)
         self.format_name, self.compression = identify(path, source.format)
         self.format = load_format(self.format_name)
+        self.seal = Seal.beside(path) if use_seal and not self.is_pipe else None
+        self.bytes_read = 0  # Of a compressed file on disk, so far.
+        self._broken: Broken | None = None
+        self._known_line = 0, 1  # An offset and its line, from which to count on.
 
     @property
     def sequential(self) -> bool:
@@ -78,7 +83,8 @@ class DataFile:
     def load(self, index: int) -> Piece:
         """One piece of a file that is not sequential."""
         with self.on_disk() as reader:
-            return self._cutter(reader, index)
+            piece, step = self._cutter(reader, index), self.format.piece_bytes
+            return self.seal.verify(reader, self.size, piece, index * step, (index + 1) * step) if self.seal else piece
 
     def loaders(self) -> Iterator[PieceLoader]:
         """A way to get each piece, in file order. Sequential files are read as this is iterated."""
@@ -86,26 +92,44 @@ class DataFile:
             return (functools.partial(self.load, index) for index in range(self.piece_count))
         return (functools.partial(lambda piece: piece, piece) for piece in self._read_through())
 
+    def survey(self) -> int:
+        """The size of the content, which for a compressed file takes a pass through it. Not for pipes.
+
+        After this, `loaders` gives nothing of a frame whose checksum fails, however long it is.
+        """
+        if not self.compression:
+            return self.size
+        size = 0
+        try:
+            for data in self._content():
+                size += len(data)
+        except Broken as broken:
+            self._broken = Broken(broken.start, broken.cause)  # Without the traceback and the data in it.
+        return size
+
     def _read_through(self) -> Iterator[Piece]:
-        with self._named_errors(), open_bytes(self.path, self.compression) as file:
-            reader, cutter = ForwardReader(file, self._arena), self.format.cutter(self.source, self._arena)
-            step, line = self.format.piece_bytes, 1
-            for index in itertools.count():
-                reader.forget(index * step)
-                piece = cutter(reader, index)
-                last = len(reader.read((index + 1) * step, 1)) == PADDING
-                if self.format.text:
-                    piece.line, line = line, line + _newlines(piece.data)
-                if reader.damage and piece.offset + piece.size >= reader.end:
-                    # A checksum fails only after the data that it covers, so the last of that is not trusted.
-                    faults = [Fault(min(piece.offset, reader.end), reader.end, reader.damage)]
-                    yield Piece(empty_piece().data, piece.offset, faults, line=piece.line)
-                    return
-                yield piece
-                if last:
-                    if reader.damage:
-                        yield Piece(empty_piece().data, reader.end, [Fault(reader.end, reader.end, reader.damage)])
-                    return
+        reader = ForwardReader(self._content(), self._arena)
+        return cut_through(reader, self.format, self.format.cutter(self.source, self._arena))
+
+    def _content(self) -> Iterator[bytes]:
+        with self._named_errors(), self._open() as file:
+            yield from unpack(file, self.compression, self._broken)
+
+    def _open(self) -> BinaryIO:
+        if not self.is_pipe:
+            return io.BufferedReader(SteppedFile(self._step))
+        # A reader of our own: Python aborts at exit if a thread is then waiting in sys.stdin.
+        return open(os.dup(sys.stdin.fileno() if sys.stdin else -1) if self.path == "-" else self.path, "rb")
+
+    def _step(self, offset: int) -> bytes:
+        """The next bytes of a compressed file. A seal tests them before the decompressor sees them."""
+        with self.on_disk() as reader:
+            if self.seal:
+                data = self.seal.read(reader, self.size, offset)
+            else:
+                data = reader.read(offset, _STEP)[:-PADDING].tobytes()
+        self.bytes_read = offset + len(data)
+        return data
 
     def decode(self, piece: Piece) -> Decoded:
         """The piece's sound rows, with their chains and false zeros marked, and all its faults in file order."""
@@ -118,26 +142,38 @@ class DataFile:
         return decoded
 
     def describe(self, piece: Piece, fault: Fault) -> str:
-        """The file, the place and the cause. Finding a line can mean reading the file up to it."""
-        if not self.format.text or (self.sequential and piece.line is None):
-            return f"{self.name}: offset {fault.start}: {fault.cause}"
-        line = piece.line
-        if line is None:
-            with self.on_disk() as reader:
-                steps = range(0, piece.offset, self.format.piece_bytes)
-                line = 1 + sum(_newlines(reader.read(at, min(steps.step, piece.offset - at))) for at in steps)
-        line += _newlines(piece.data[: max(fault.start - piece.offset, 0)])
-        return f"{self.name}: line {line}: {fault.cause}"
+        """The file, the place and the cause."""
+        (line,) = self.lines(piece, [fault])
+        return f"{self.name}: {f'line {line}' if line else f'offset {fault.start}'}: {fault.cause}"
+
+    def lines(self, piece: Piece, faults: list[Fault]) -> list[int | None]:
+        """The line of each fault that lies in a piece's text. Finding it can mean reading the file up to there."""
+        if not (self.format.text and piece.size and faults):
+            return [None] * len(faults)
+        first, newlines = piece.line or self._line_at(piece.offset), np.flatnonzero(piece.data == ord("\n"))
+        starts = [fault.start - piece.offset for fault in faults]
+        return [first + int(newlines.searchsorted(at)) if 0 <= at <= piece.size else None for at in starts]
+
+    def _line_at(self, offset: int) -> int:
+        known = self._known_line
+        start, line = known if known[0] <= offset else (0, 1)
+        with self.on_disk() as reader:
+            line += sum(count_newlines(reader.read(at, min(_STEP, offset - at))) for at in range(start, offset, _STEP))
+        self._known_line = offset, line
+        return line
 
 
-def open_files(sources: Iterable[Source], arena: Arena) -> list[DataFile]:
-    return [DataFile(path, source, arena) for source in sources for path in source.paths()]
+def open_files(sources: Iterable[Source], arena: Arena, *, use_seals: bool = True) -> list[DataFile]:
+    """A seal that is named along with its file, as by a shell's `data/*`, is not taken for data."""
+    named = [(path, source) for source in sources for path in source.paths()]
+    seals = {path + SEAL_SUFFIX for path, _ in named}
+    return [DataFile(path, source, arena, use_seal=use_seals) for path, source in named if path not in seals]
 
 
 def compile_for(files: Iterable[DataFile]) -> None:
     """Have the kernels ready before threads start: a process that forks during a compilation hangs."""
     for file in {file.format_name: file for file in files}.values():
-        piece = file.format.cutter(file.source, Arena())(ForwardReader(io.BytesIO(), Arena()), 0)
+        piece = file.format.cutter(file.source, Arena())(ForwardReader((), Arena()), 0)
         rows = file.decode(piece).rows
         if piece.runs is None and file.format.has_order:
             first_clean_cut(rows)

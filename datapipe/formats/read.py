@@ -1,7 +1,7 @@
 """Every position of some files, in file order."""
 
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from datapipe.board.positions import Positions
@@ -19,16 +19,18 @@ class Block(NamedTuple):
     decoded: Decoded
 
 
-def _decode(file: DataFile, load: PieceLoader) -> Block:
+def load_block(file: DataFile, load: PieceLoader) -> Block:
     piece = load()
     return Block(file, piece, file.decode(piece))
 
 
-def blocks(files: list[DataFile], threads: int | None = None) -> Iterator[Block]:
+def blocks(
+    files: list[DataFile], threads: int | None = None, make: Callable[[DataFile, PieceLoader], Block] = load_block
+) -> Iterator[Block]:
     """Each piece in file order, decoded on worker threads, with its faults still to be dealt with."""
     compile_for(files)
     with Workers(thread_count(threads)) as workers:
-        yield from workers.in_order(functools.partial(_decode, file, load) for file in files for load in file.loaders())
+        yield from workers.in_order(functools.partial(make, file, load) for file in files for load in file.loaders())
 
 
 def sound_blocks(all_blocks: Iterable[Block], damage: Damage) -> Iterator[Block]:

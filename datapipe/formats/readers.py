@@ -1,22 +1,16 @@
 """Bytes by offset, from a file on disk or from something that can only be read through."""
 
-import contextlib
-import gzip
-import os
-import sys
-import zlib
-from collections.abc import Iterator
-from typing import BinaryIO, cast
+import io
+from collections.abc import Callable, Iterable
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from datapipe.errors import DataError
 from datapipe.formats.base import PADDING
-from datapipe.formats.zstd import ZstdReader
+from datapipe.formats.unpack import Broken
 from datapipe.jit.arena import Arena
 from datapipe.jit.compile import ByteArray
-
-_STEP = 1 << 20
 
 
 def _padded(data: ByteArray, size: int) -> ByteArray:
@@ -41,14 +35,30 @@ class DiskReader:
         return _padded(data, size)
 
 
+class SteppedFile(io.RawIOBase):
+    """A file made of what a function gives for each offset, which is nothing at the end."""
+
+    def __init__(self, step: Callable[[int], bytes]) -> None:
+        self._step, self._offset, self._left = step, 0, memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        self._left = self._left or memoryview(self._step(self._offset))
+        count = min(len(buffer), len(self._left))
+        buffer[:count], self._left = self._left[:count], self._left[count:]
+        self._offset += count
+        return count
+
+
 class ForwardReader:
     """Keeps what it has read until told to forget it. Damage to the compression ends the data, and is noted."""
 
-    def __init__(self, file: BinaryIO, arena: Arena) -> None:
-        self._file, self._arena = file, arena
+    def __init__(self, content: Iterable[bytes], arena: Arena) -> None:
+        self._content, self._arena = iter(content), arena
         self._kept, self._start = bytearray(), 0
-        self._ended = False
-        self.damage = ""
+        self.damage: Broken | None = None
 
     @property
     def end(self) -> int:
@@ -57,13 +67,11 @@ class ForwardReader:
 
     def read(self, offset: int, size: int) -> ByteArray:
         assert offset >= self._start
-        while not self._ended and self.end < offset + size:
-            try:
-                more = self._file.read1(_STEP)  # type: ignore[attr-defined]
-            except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-                more, self.damage = b"", f"cannot decompress: {error}"
-            self._kept += more
-            self._ended = not more
+        try:
+            while self.end < offset + size and (more := next(self._content, None)) is not None:
+                self._kept += more
+        except Broken as damage:
+            self.damage = damage
         size = max(min(size, self.end - offset), 0)
         data = self._arena.take(size + PADDING)
         data[:size] = np.frombuffer(self._kept, np.uint8)[offset - self._start :][:size]
@@ -73,14 +81,3 @@ class ForwardReader:
         offset = min(offset, self.end)
         del self._kept[: offset - self._start]
         self._start = offset
-
-
-@contextlib.contextmanager
-def open_bytes(path: str, compression: str) -> Iterator[BinaryIO]:
-    """A file or standard input, decompressed."""
-    # A reader of our own: Python aborts at exit if a thread is then waiting in sys.stdin.
-    with open(os.dup(sys.stdin.fileno()) if path == "-" else path, "rb") as file:
-        if compression == ".gz":
-            yield cast(BinaryIO, gzip.GzipFile(fileobj=file))
-        else:
-            yield cast(BinaryIO, ZstdReader(file)) if compression else file
