@@ -19,7 +19,7 @@ from datapipe.formats.scale import scale_scores
 from datapipe.formats.seal import Seal
 from datapipe.formats.source import SEAL_SUFFIX, Source
 from datapipe.formats.table import identify, load_format
-from datapipe.formats.through import count_newlines, cut_through
+from datapipe.formats.through import cut_through, line_ends
 from datapipe.formats.unpack import Broken, unpack
 from datapipe.jit.arena import Arena
 
@@ -150,7 +150,7 @@ class DataFile:
         """The line of each fault that lies in a piece's text. Finding it can mean reading the file up to there."""
         if not (self.format.text and piece.size and faults):
             return [None] * len(faults)
-        first, newlines = piece.line or self._line_at(piece.offset), np.flatnonzero(piece.data == ord("\n"))
+        first, newlines = piece.line or self._line_at(piece.offset), np.flatnonzero(line_ends(piece.data))
         starts = [fault.start - piece.offset for fault in faults]
         return [first + int(newlines.searchsorted(at)) if 0 <= at <= piece.size else None for at in starts]
 
@@ -158,7 +158,8 @@ class DataFile:
         known = self._known_line
         start, line = known if known[0] <= offset else (0, 1)
         with self.on_disk() as reader:
-            line += sum(count_newlines(reader.read(at, min(_STEP, offset - at))) for at in range(start, offset, _STEP))
+            for at in range(start, offset, _STEP):
+                line += int(np.count_nonzero(line_ends(reader.read(at, _STEP + 1))[: min(_STEP, offset - at)]))
         self._known_line = offset, line
         return line
 

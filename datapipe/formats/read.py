@@ -1,7 +1,7 @@
 """Every position of some files, in file order."""
 
 import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import NamedTuple
 
 from datapipe.board.positions import Positions
@@ -26,7 +26,7 @@ def load_block(file: DataFile, load: PieceLoader) -> Block:
 
 def blocks(
     files: list[DataFile], threads: int | None = None, make: Callable[[DataFile, PieceLoader], Block] = load_block
-) -> Iterator[Block]:
+) -> Generator[Block, None, None]:
     """Each piece in file order, decoded on worker threads, with its faults still to be dealt with."""
     compile_for(files)
     with Workers(thread_count(threads)) as workers:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from datapipe.board.record import fields
+from datapipe.board.record import STARTS_CHAIN, fields
 from datapipe.formats.base import Decoded, Fault, Piece
 from datapipe.formats.source import Source
 
@@ -20,8 +20,9 @@ def scale_scores(decoded: Decoded, piece: Piece, source: Source) -> None:
     if too_large.any() and source.lossy:
         decoded.changes["score clamped"] += int(too_large.sum())
     elif too_large.any():
-        first = int(too_large.argmax())
-        at = piece.offset + int(named["place"][first]) // (1 if piece.runs is None else 8)  # Binpack counts bits.
-        cause = f"score {score[first]:.0f} times {source.score_scale:g} is as large as a mate; --lossy clamps it"
-        decoded.faults.append(Fault(at, at + 1, cause))
+        for row in np.flatnonzero(too_large).tolist():
+            at = piece.offset + int(named["place"][row]) // (1 if piece.runs is None else 8)  # Binpack counts bits.
+            cause = f"score {score[row]:.0f} times {source.score_scale:g} is as large as a mate; --lossy clamps it"
+            decoded.faults.append(Fault(at, at + 1, cause))
+        named["flags"][1:][too_large[:-1]] |= STARTS_CHAIN
         decoded.rows = decoded.rows[~too_large]

@@ -1,5 +1,6 @@
 """A checksum file beside a data file. It names its own ranges, so it does not depend on how pieces are cut."""
 
+import contextlib
 import os
 import struct
 from collections.abc import Iterable
@@ -22,6 +23,18 @@ _HEADER = struct.Struct("<8sQQQ")  # The magic, the version, the file's size, an
 _SUM_BYTES = 8
 _STEP = 1 << 20
 _SHORTEST_RANGE = 1 << 16  # Smaller chunks share a sum, which keeps the seal small.
+
+
+def _places(path: str) -> list[str]:
+    """Where a file's seal may be. A link without its own has that of its target."""
+    return [name + SEAL_SUFFIX for name in ((path, os.path.realpath(path)) if os.path.islink(path) else (path,))]
+
+
+def remove_seal(path: str) -> None:
+    """For a file that has been replaced, which its old seal would make look damaged."""
+    for place in _places(path):
+        with contextlib.suppress(OSError):
+            os.unlink(place)
 
 
 def _sum(reader: Reader, piece: Piece, start: int, end: int) -> int:
@@ -49,13 +62,13 @@ class Seal:
 
     @classmethod
     def beside(cls, path: str) -> Self | None:
-        """A file's seal, if it has one. A link without its own has that of its target."""
-        for name in (path, os.path.realpath(path)) if os.path.islink(path) else (path,):
-            if os.path.isfile(name + SEAL_SUFFIX):
+        """A file's seal, if it has one."""
+        for place in _places(path):
+            if os.path.isfile(place):
                 try:
-                    return cls._load(name + SEAL_SUFFIX)
+                    return cls._load(place)
                 except OSError as error:
-                    raise DataError(f"{name}{SEAL_SUFFIX}: {error.strerror}") from None
+                    raise DataError(f"{place}: {error.strerror}") from None
         return None
 
     @classmethod

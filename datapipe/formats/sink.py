@@ -6,13 +6,12 @@ import stat
 import sys
 import zlib
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, BinaryIO
 
 import zstandard
 
 from datapipe.atomic import whole_file
-from datapipe.formats.source import SEAL_SUFFIX
+from datapipe.formats.seal import remove_seal
 
 _GZIP_HEADER = 16  # Added to the window's bits. That header holds no name and no time.
 _MOST_ZSTD_THREADS = 8  # Each takes tens of megabytes. From one up, their number does not change the bytes.
@@ -27,13 +26,12 @@ def open_output(path: str) -> Iterator[BinaryIO]:
         with open(path, "wb", buffering=0) as file:
             yield file
     else:
-        seal = Path(path + SEAL_SUFFIX).absolute()
+        absolute = os.path.abspath(path)
         with whole_file(path) as whole:
             with contextlib.suppress(OSError):
                 os.chmod(whole.name, stat.S_IMODE(os.stat(path).st_mode))
             yield whole
-        with contextlib.suppress(OSError):
-            seal.unlink()  # It was the old file's, and would make this one look damaged.
+        remove_seal(absolute)
 
 
 class Sink:

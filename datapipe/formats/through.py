@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
 from datapipe.formats.base import PADDING, Cutter, Fault, Format, Piece
 from datapipe.formats.faults import emptied
@@ -11,8 +12,10 @@ from datapipe.formats.readers import ForwardReader
 from datapipe.jit.compile import ByteArray
 
 
-def count_newlines(data: ByteArray) -> int:
-    return int(np.count_nonzero(data == ord("\n")))
+def line_ends(data: ByteArray) -> NDArray[np.bool_]:
+    """Whether each byte but the last ends a line, as LF does, and CR unless LF follows."""
+    feeds = data == ord("\n")
+    return feeds[:-1] | (data[:-1] == ord("\r")) & ~feeds[1:]
 
 
 def cut_through(reader: ForwardReader, format: Format, cutter: Cutter) -> Iterator[Piece]:
@@ -30,7 +33,7 @@ def cut_through(reader: ForwardReader, format: Format, cutter: Cutter) -> Iterat
                 piece.data = reader.read(piece.offset, _whole_records(piece, format))
                 lost.append(piece.offset + piece.size)
         if format.text:
-            piece.line, line = line, line + count_newlines(piece.data)
+            piece.line, line = line, line + int(np.count_nonzero(line_ends(piece.data)))
         yield piece
         if last:
             break

@@ -1,0 +1,72 @@
+"""Read files to their end, test every position and move for legality, and list each damaged range.
+
+Exits with 1 if there is any damage. Damage that only changes a score can be found only in a sealed file.
+"""
+
+import argparse
+import contextlib
+from typing import Any
+
+from datapipe.cli.files import add_writing, beside_data, counted, input_files, print_written, reading_progress
+from datapipe.cli.options import UsageError, add_json, add_reading
+from datapipe.cli.output import print_json, printable
+
+_SEALS = {"none": "no seal", "present": "matches its seal", "written": "seal written"}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("inputs", nargs="+", metavar="FILE", help="files or patterns; - is standard input")
+    action = parser.add_mutually_exclusive_group()
+    action.add_argument("--seal", action="store_true", help="write FILE.seal, which readers verify, for sound files")
+    action.add_argument("--salvage", metavar="OUT", help="write everything that is sound to this file")
+    add_writing(parser, "with --salvage, replace OUT; with --seal, ignore and replace any earlier seal")
+    add_json(parser)
+    add_reading(parser, on_error=False)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from datapipe.formats.read import Block
+    from datapipe.prepare.check import check_file
+    from datapipe.prepare.outputs import Outputs
+    from datapipe.threads import thread_count
+
+    files = input_files(arguments, use_seals=not (arguments.seal and arguments.force))
+    if arguments.seal and any(file.is_pipe for file in files):
+        raise UsageError("a pipe cannot be sealed")
+    threads = thread_count(arguments.threads)
+    outputs = Outputs(files, format=arguments.to, lossy=arguments.lossy, force=arguments.force, threads=threads)
+    salvage = contextlib.nullcontext() if arguments.salvage is None else outputs.open(arguments.salvage)
+    with outputs, salvage as writer, reading_progress(files) as (on_block, on_written):
+
+        def each(block: Block) -> None:
+            on_block(block)
+            if writer:
+                writer.add(block.decoded.rows)
+                on_written(len(block.decoded.rows))
+
+        reports = [check_file(file, seal=arguments.seal, threads=threads, each=each) for file in files]
+
+    sound = all(report["sound"] for report in reports)
+    with beside_data(arguments.salvage):
+        if arguments.json:
+            print_json({"sound": sound, "files": reports, "salvage": next(iter(outputs.written), None)})
+        else:
+            for report in reports:
+                _print_file(report, arguments.seal)
+            for output in outputs.written:
+                print_written([output], output["changes"])
+    return 0 if sound else 1
+
+
+def _print_file(report: dict[str, Any], sealing: bool) -> None:
+    name, positions = printable(report["path"]), counted(report["positions"], "position")
+    if report["sound"]:
+        print(f"{name}: sound, {positions}, {_SEALS[report['seal']]}")
+        return
+    ranges = f"{counted(report['damaged_ranges'], 'damaged range')} ({counted(report['damaged_bytes'], 'byte')})"
+    print(f"{name}: {ranges}, {counted(report['positions'], 'sound position')}{', not sealed' * sealing}")
+    for damage in report["damage"]:
+        line = f"line {damage['line']}, " if damage["line"] else ""
+        print(f"  {line}offset {damage['start']} to {damage['end']}: {printable(damage['cause'])}")
+    if unlisted := report["damaged_ranges"] - len(report["damage"]):
+        print(f"  and {unlisted:,} more")

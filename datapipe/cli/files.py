@@ -1,0 +1,72 @@
+"""What `convert` and `check` share: the options for writing, the progress bar, and the account of what was written."""
+
+import argparse
+import contextlib
+import sys
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from datapipe.cli.options import UsageError, sources_from, usage_errors
+from datapipe.cli.output import print_table, printable, progress
+from datapipe.formats.table import check_format_name
+
+if TYPE_CHECKING:
+    from datapipe.formats.file import DataFile
+    from datapipe.formats.read import Block
+
+
+def add_writing(parser: argparse.ArgumentParser, force: str) -> None:
+    parser.add_argument("--to", metavar="FORMAT", help="override the output's suffix, as in plain or plain.zst")
+    parser.add_argument("--force", action="store_true", help=force)
+
+
+def input_files(arguments: argparse.Namespace, *, use_seals: bool = True) -> "list[DataFile]":
+    from datapipe.formats.file import open_files
+    from datapipe.jit.arena import Arena
+
+    if arguments.inputs.count("-") > 1:
+        raise UsageError("standard input can be read only once")
+    if arguments.to is not None:
+        with usage_errors():
+            check_format_name(arguments.to)
+    return open_files(sources_from(arguments, arguments.inputs), Arena(), use_seals=use_seals)
+
+
+@contextlib.contextmanager
+def reading_progress(files: "list[DataFile]") -> "Iterator[tuple[Callable[[Block], None], Callable[[int], None]]]":
+    """A bar of the inputs' bytes. Gives a function for each block read, and one for each count of rows written."""
+    reached: dict[DataFile, int] = {}
+    written = 0
+
+    def on_block(block: "Block") -> None:
+        file, piece = block.file, block.piece
+        now = file.bytes_read if file.compression and not file.is_pipe else piece.offset + piece.size
+        bar.update(now - reached.get(file, 0))
+        reached[file] = now
+
+    def on_written(count: int) -> None:
+        nonlocal written
+        written += count
+        bar.set_postfix_str(f"{written:,} positions written", refresh=False)
+        bar.update(0)
+
+    with progress(None if any(file.is_pipe for file in files) else sum(file.size for file in files), "B") as bar:
+        bar.miniters = 0  # A shuffle writes long after the last byte is read.
+        yield on_block, on_written
+
+
+def beside_data(*outputs: str | None) -> contextlib.AbstractContextManager[Any]:
+    """Inside this, a report goes to standard error if data goes to standard output."""
+    return contextlib.redirect_stdout(sys.stderr if {"-", "/dev/stdout"} & {*outputs} else sys.stdout)
+
+
+def counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'s' * (count != 1)}"
+
+
+def print_written(outputs: list[dict[str, Any]], changes: dict[str, int]) -> None:
+    for output in outputs:
+        sizes = f"{counted(output['positions'], 'position')} ({counted(output['bytes'], 'byte')})"
+        print(f"Wrote {sizes} to {printable(output['path'])}.")
+    print("Left out or changed:" if changes else "No field was left out or changed.")
+    print_table((f"  {change}", f"{count:,}") for change, count in changes.items())

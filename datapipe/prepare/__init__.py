@@ -1,0 +1,1 @@
+"""Making files from files: checking, converting, interleaving, shuffling and splitting."""

@@ -1,0 +1,72 @@
+"""Finding all the damage in a file, and sealing it if there is none."""
+
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
+from datapipe.board.record import empty_rows
+from datapipe.formats.file import DataFile, PieceLoader
+from datapipe.formats.legal import drop_illegal, judge
+from datapipe.formats.read import Block, blocks, load_block
+from datapipe.formats.seal import Sealer
+
+MOST_LISTED = 100_000
+"""Damaged ranges of one file. Any more are only counted."""
+
+
+def _legal_block(file: DataFile, load: PieceLoader) -> Block:
+    block = load_block(file, load)
+    drop_illegal(block.decoded, block.piece, file.format)
+    return block
+
+
+class _Ranges:
+    """Damaged ranges as they are met, with those that touch made one."""
+
+    def __init__(self) -> None:
+        self.listed: list[dict[str, Any]] = []
+        self.count = self.bytes = 0
+        self._last: dict[str, Any] = {"end": -1}
+
+    def add(self, file: DataFile, block: Block) -> None:
+        faults = block.decoded.faults
+        for fault, line in zip(faults, file.lines(block.piece, faults), strict=True):
+            if fault.start > self._last["end"]:
+                self._last = {"start": fault.start, "end": fault.start, "line": line, "cause": fault.cause}
+                self.count += 1
+                if self.count <= MOST_LISTED:
+                    self.listed.append(self._last)
+            self.bytes += max(fault.end - self._last["end"], 0)
+            self._last["end"] = max(fault.end, self._last["end"])
+
+
+def check_file(file: DataFile, *, seal: bool, threads: int | None, each: Callable[[Block], None]) -> dict[str, Any]:
+    """A report on one file. `each` sees every block, with only its sound rows."""
+    judge(empty_rows(0))  # Compile before threads start.
+    if not file.is_pipe:
+        file.survey()
+    ranges, positions = _Ranges(), 0
+    sealer = Sealer() if seal and not file.seal else None
+    with contextlib.closing(blocks([file], threads, _legal_block)) as found:
+        for block in found:
+            ranges.add(file, block)
+            positions += len(block.decoded.rows)
+            if sealer and not ranges.count and not file.compression:
+                with file.on_disk() as reader:
+                    sealer.add(reader, block.piece)
+            each(block)
+    state = "none" if not file.seal else "present"
+    if sealer and not ranges.count:
+        with file.on_disk() as reader:
+            finished = sealer.finish(reader, file.size)
+        finished.save(file.path)
+        state = "written"
+    return {
+        "path": file.name,
+        "sound": not ranges.count,
+        "positions": positions,
+        "seal": state,
+        "damaged_ranges": ranges.count,
+        "damaged_bytes": ranges.bytes,
+        "damage": ranges.listed,
+    }
