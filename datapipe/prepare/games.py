@@ -1,0 +1,25 @@
+"""Where games begin."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from datapipe.board.order import continues, starts_game
+from datapipe.board.record import FLAGS_SHIFT, STARTS_CHAIN, Rows
+from datapipe.jit.compile import kernel
+
+
+@kernel
+def _find_games(rows: Rows, starts: NDArray[np.bool_]) -> None:
+    for row in range(len(rows)):
+        rows[row, 5] &= ~(STARTS_CHAIN << FLAGS_SHIFT)
+        if row == 0 or not continues(rows, row):
+            rows[row, 5] |= STARTS_CHAIN << FLAGS_SHIFT
+        starts[row] = starts_game(rows, row)
+
+
+def game_starts(before: Rows, rows: Rows) -> NDArray[np.intp]:
+    """The rows that open a game when they follow `before`. Their flags are not trusted: rows may have been dropped."""
+    joined = np.concatenate([before[-1:], rows])
+    starts = np.empty(len(joined), np.bool_)
+    _find_games(joined, starts)
+    return np.flatnonzero(starts[len(joined) - len(rows) :])

@@ -1,0 +1,93 @@
+"""Mixing files game by game, so that all run out together.
+
+A game's time is the share of its file that lies before its middle, and games come out in order of time.
+"""
+
+import functools
+import heapq
+import itertools
+from collections.abc import Callable, Generator, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from datapipe.board.record import ROW_BYTES, Rows, empty_rows, fields
+from datapipe.formats.file import DataFile, PieceLoader, compile_for
+from datapipe.formats.read import Block, load_block
+from datapipe.jit.compile import Float64Array
+from datapipe.prepare.games import game_starts
+from datapipe.prepare.piles import Room
+from datapipe.threads import Workers
+
+_BYTES_A_ROW = 3 * (ROW_BYTES + 8)  # A row and its time: waiting, joined with the others, and sorted.
+
+
+class _Turn(NamedTuple):
+    """A piece to read. None of its games is earlier than `time`, and none of the next piece's than `next_time`."""
+
+    time: float
+    next_time: float
+    number: int  # Of its file.
+    load: PieceLoader
+
+
+class _Waiting(NamedTuple):
+    rows: Rows
+    times: Float64Array
+
+
+_NOTHING = _Waiting(empty_rows(0), np.empty(0))
+
+
+def _turns(file: DataFile, number: int, size: int) -> Iterator[_Turn]:
+    step = file.format.piece_bytes / size
+    return (_Turn(index * step, (index + 1) * step, number, load) for index, load in enumerate(file.loaders()))
+
+
+def interleaved(
+    files: list[DataFile], sizes: list[int], accept: Callable[[Block], Rows], threads: int, room: Room
+) -> Generator[Rows, None, None]:
+    """`sizes` are those of the files' content, and `accept` gives the rows to use of each block that is read."""
+    compile_for(files)
+    game_starts(_NOTHING.rows, _NOTHING.rows)
+    sizes = [max(size, 1) for size in sizes]
+    each_file = (_turns(file, number, sizes[number]) for number, file in enumerate(files))
+    turns, to_load = itertools.tee(heapq.merge(*each_file, key=lambda turn: turn.time))
+    waiting: dict[int, _Waiting] = {}
+    with Workers(threads) as workers:
+        tasks = (functools.partial(load_block, files[turn.number], turn.load) for turn in to_load)
+        for block, turn in zip(workers.in_order(tasks), turns, strict=True):
+            crowded = _BYTES_A_ROW * sum(len(games.rows) for games in waiting.values()) > room.memory
+            yield from _due(waiting, np.inf if crowded else turn.time)
+            if len(rows := accept(block)):
+                span = np.array([block.piece.offset, block.piece.offset + block.piece.size]) / sizes[turn.number]
+                waiting[turn.number] = _joined(waiting.get(turn.number, _NOTHING), rows, span, turn.next_time)
+    yield from _due(waiting, np.inf)
+
+
+def _joined(before: _Waiting, rows: Rows, span: Float64Array, next_time: float) -> _Waiting:
+    """A file's waiting rows, with those of a piece that covers a span of time."""
+    borders = np.concatenate([[0], game_starts(before.rows, rows), [len(rows)]])
+    times = np.interp((borders[:-1] + borders[1:]) / 2, (0, len(rows)), span)
+    if len(before.rows):
+        times[0] = before.times[-1]  # The rows before the first start end a game that a chunk's end has cut.
+    if next_time < 1 and len(times) > 1:
+        times[-1] = max(times[-1], next_time)  # The last game waits for the next piece, which may hold its end.
+    times = np.concatenate([before.times, times.repeat(np.diff(borders))])
+    return _Waiting(np.concatenate([before.rows, rows]), np.maximum.accumulate(times))
+
+
+def _due(waiting: dict[int, _Waiting], time: float) -> Iterator[Rows]:
+    """Take out the games before a time, in order."""
+    due = []
+    for number, (rows, times) in list(waiting.items()):
+        if count := int(times.searchsorted(time)):
+            due.append(_Waiting(rows[:count], times[:count]))
+            waiting[number] = _Waiting(rows[count:], times[count:])
+        if count == len(rows):
+            del waiting[number]
+    if due:
+        rows, times = map(np.concatenate, zip(*due, strict=True))
+        rows = rows.take(times.argsort(kind="stable"), 0)
+        fields(rows)["place"] = np.arange(len(rows))  # It names a row in random draws, so it must not repeat.
+        yield rows
