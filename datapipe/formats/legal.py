@@ -34,7 +34,7 @@ def _units(rows: Rows, piece: Piece, format: Format) -> tuple[Int64Array, Int64A
     """What stands or falls together: each one's first and last offset in the piece, and each row's own offset."""
     places = fields(rows)["place"].astype(np.int64)
     if piece.runs is not None:
-        return piece.runs[:, START] - HEADER_BYTES, piece.runs[:, STOP], places // 8  # Binpack counts bits.
+        return piece.runs[:, START] - HEADER_BYTES, piece.runs[:, STOP], (places - 1) // 8  # Bits, to a row's end.
     starts = places[fields(rows)["flags"] & STARTS_CHAIN != 0] if format.has_chains else places
     return starts, np.append(starts[1:], piece.size), places
 
