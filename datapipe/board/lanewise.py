@@ -23,20 +23,46 @@ from datapipe.board.record import (
     NO_MOVE,
     PAWN,
     ROOK,
+    ROW_WORDS,
     STARTS_CHAIN,
     WHITE,
     Board,
+    Label,
     Rows,
     other_result,
+    pack_label,
+    pack_state,
     pieces,
     pieces_of,
+    unpack_board,
+    unpack_label,
 )
-from datapipe.board.stage import STAGE_ROWS, get_lanes, new_stage, stage_rows
-from datapipe.jit.bits import popcount
-from datapipe.jit.compile import Int64Array, Word, inline, kernel
+from datapipe.jit.bits import lowest_bit, popcount
+from datapipe.jit.columns import from_columns, to_columns
+from datapipe.jit.compile import Word, inline, kernel
+from datapipe.jit.memory import load_lanes, store_lanes
 from datapipe.jit.vectors import LANES, lane_bits, where
 
 _STARTS = STARTS_CHAIN << FLAGS_SHIFT
+
+
+@inline
+def load_rows(rows: Rows, first: int) -> tuple[Board, Label]:
+    """A row for each lane."""
+    at = first * ROW_WORDS
+    loaded = load_lanes(rows, at), load_lanes(rows, at + LANES), load_lanes(rows, at + 2 * LANES)
+    rest = load_lanes(rows, at + 3 * LANES), load_lanes(rows, at + 4 * LANES), load_lanes(rows, at + 5 * LANES)
+    low, middle, high, black, label, state = to_columns(loaded + rest)
+    return unpack_board(low, middle, high, black, state), unpack_label(label, state)
+
+
+@inline
+def store_rows(rows: Rows, first: int, board: Board, label: Label) -> None:
+    words = from_columns(
+        (board.low, board.middle, board.high, board.black, pack_label(label), pack_state(board, label))
+    )
+    for index in range(ROW_WORDS):
+        store_lanes(rows, first * ROW_WORDS + index * LANES, words[index])
 
 
 @inline
@@ -67,9 +93,9 @@ def is_doubtful(board: Board, move: Word) -> Word:
 
 
 @inline
-def _broken_links(stage: Int64Array, at: int) -> tuple[int, int]:
-    """Bits for the lanes whose next row does not continue them, and for those where it hangs on en passant."""
-    (board, before), (following, label) = get_lanes(stage, at), get_lanes(stage, at + 1)
+def _broken_links(rows: Rows, first: int) -> tuple[int, int]:
+    """Bits for the lanes whose row does not continue the one before, and for those where it hangs on en passant."""
+    (board, before), (following, label) = load_rows(rows, first - 1), load_rows(rows, first)
     played = shift_pieces(board, before.move)
     differs = played.low ^ following.low | played.middle ^ following.middle | played.high ^ following.high
     differs |= played.black ^ following.black | played.turn ^ following.turn | played.castling ^ following.castling
@@ -80,19 +106,15 @@ def _broken_links(stage: Int64Array, at: int) -> tuple[int, int]:
 
 
 @kernel
-def _mark_chains(rows: Rows, stage: Int64Array) -> None:
-    if len(rows):
-        rows[0, 5] |= _STARTS
-    step = STAGE_ROWS - LANES  # Each row is staged with the next.
-    for start in range(0, len(rows) - 1, step):
-        stage_rows(rows, start, stage)
-        for first in range(start + 1, min(start + 1 + step, len(rows)), LANES):
-            broken, unsure = _broken_links(stage, first - 1 - start)
-            for lane in range(min(LANES, len(rows) - first)):
-                starts = not continues(rows, first + lane) if unsure >> lane & 1 else broken >> lane & 1 != 0
-                rows[first + lane, 5] = rows[first + lane, 5] & ~_STARTS | _STARTS * starts
-
-
 def mark_chains(rows: Rows) -> None:
     """Set STARTS_CHAIN in each row that does not continue the one before it, and clear it in the others."""
-    _mark_chains(rows, new_stage())
+    if len(rows):
+        rows[0, 5] |= _STARTS
+    for first in range(1, len(rows), LANES):
+        count = min(LANES, len(rows) - first)
+        broken, unsure = _broken_links(rows, first) if count == LANES else (0, (1 << count) - 1)
+        while unsure:
+            broken |= 0 if continues(rows, first + lowest_bit(unsure)) else unsure & -unsure
+            unsure &= unsure - 1
+        for lane in range(count):
+            rows[first + lane, 5] = rows[first + lane, 5] & ~_STARTS | _STARTS * (broken >> lane & 1)

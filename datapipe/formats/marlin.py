@@ -19,10 +19,10 @@ from datapipe.board.record import (
     load_board,
     load_label,
     occupied,
-    store_row,
 )
 from datapipe.formats.fitting import Capacity, fit
-from datapipe.formats.nibbles import from_type_codes, has_stray_nibbles, load_nibbles, store_nibbles, type_codes
+from datapipe.formats.listed import RECORD_BYTES, Listed, listed_lanes, new_planes, spread_block
+from datapipe.formats.nibbles import from_type_codes, store_nibbles, type_codes
 from datapipe.formats.records import (
     BAD_EN_PASSANT,
     BAD_PIECES,
@@ -30,15 +30,16 @@ from datapipe.formats.records import (
     BAD_RIGHTS,
     BIG_PLY,
     BIG_SCORE,
+    BLOCK_ROWS,
     RecordFormat,
+    deliver,
     has_stray_en_passant,
 )
-from datapipe.jit.bits import least, lowest_bit, sign_extend16
-from datapipe.jit.compile import ByteArray, Word, inline, kernel
-from datapipe.jit.memory import load64, store64
-from datapipe.jit.vectors import where
+from datapipe.jit.bits import least, lowest_bit, shr, sign_extend16
+from datapipe.jit.compile import ByteArray, Int64Array, Word, inline, kernel
+from datapipe.jit.memory import store64
+from datapipe.jit.vectors import LANES, where
 
-RECORD_BYTES = 32
 MAX_SCORE = 0x7FFF
 CAPACITY = Capacity(
     move=False,
@@ -59,29 +60,32 @@ def turned_score(score: Word, turn: Word) -> Word:
 
 
 @inline
-def read_record(data: ByteArray, at: int) -> tuple[int, Board, Label]:
+def read_record(record: Listed) -> tuple[Word, Board, Label]:
     """A status and what the record says. The position may still be impossible, and the score and ply too large."""
-    squares, tail = load64(data, at), load64(data, at + 24)
-    bit0, bit1, bit2, black = load_nibbles(data, at + 8, squares)
-    castling, turn, passed = bit1 & bit2, tail >> 7 & 1, tail & 0x7F
-    low, middle, high = from_type_codes(squares, bit0 | castling, bit1, bit2)
+    (bit0, bit1, bit2, black), tail = record.planes, record.tail
+    castling, turn, passed = bit1 & bit2, shr(tail, 7) & 1, tail & 0x7F
+    low, middle, high = from_type_codes(record.squares, bit0 | castling, bit1, bit2)
     board = Board(low, middle, high, black, turn, castling, where(passed < _NO_SQUARE, 1 << (passed & 63), 0))
 
-    fullmove, result = tail >> 16 & 0xFFFF, tail >> 48 & 0xFF
-    ply, flags = where(fullmove, 2 * fullmove - 2 + turn, 0), where(fullmove, HAS_PLY | STARTS_CHAIN, STARTS_CHAIN)
-    score = turned_score(sign_extend16(tail >> 32), turn)
-    label = Label(score, NO_MOVE, ply, tail >> 8 & 0xFF, where(turn == WHITE, LOSS + result, WIN - result), flags, at)
+    fullmove, white_result = shr(tail, 16) & 0xFFFF, shr(tail, 48) & 0xFF
+    ply = where(fullmove != 0, (fullmove - 1 << 1) + turn, 0)
+    flags = where(fullmove != 0, HAS_PLY | STARTS_CHAIN, STARTS_CHAIN)
+    score = turned_score(sign_extend16(shr(tail, 32)), turn)
+    result = where(turn == WHITE, LOSS + white_result, WIN - white_result)
 
-    status = 0
-    if castling & bit0 or has_stray_nibbles(data, at + 8, squares):
-        status = BAD_PIECES
-    elif castling & ~(0xFF & ~black | -1 << 56 & black):
-        status = BAD_RIGHTS
-    elif result > 2:
-        status = BAD_RESULT
-    elif passed != _NO_SQUARE and (passed > _NO_SQUARE or has_stray_en_passant(board)):
-        status = BAD_EN_PASSANT
-    return status, board, label
+    status = where((passed > _NO_SQUARE) | has_stray_en_passant(board), BAD_EN_PASSANT, 0)
+    status = where(white_result > 2, BAD_RESULT, status)
+    status = where(castling & ~(0xFF & ~black | -1 << 56 & black) != 0, BAD_RIGHTS, status)
+    status = where(record.garbled | (castling & bit0 != 0), BAD_PIECES, status)
+    return status, board, Label(score, NO_MOVE, ply, shr(tail, 8) & 0xFF, result, flags, record.place)
+
+
+@inline
+def _read_clamped(record: Listed) -> tuple[Word, Board, Label]:
+    status, board, label = read_record(record)
+    status |= where(label.score > MAX_SCORE, BIG_SCORE, 0) | where(label.ply > MAX_PLY, BIG_PLY, 0)
+    score, ply = least(label.score, MAX_SCORE), least(label.ply, MAX_PLY)
+    return status, board, Label(score, NO_MOVE, ply, label.clock, label.result, label.flags, label.place)
 
 
 @inline
@@ -95,12 +99,13 @@ def store_record(data: ByteArray, at: int, board: Board, label: Label, white_sco
 
 
 @kernel
-def _unpack(data: ByteArray, rows: Rows, statuses: ByteArray) -> None:
-    for row in range(len(rows)):
-        status, board, label = read_record(data, row * RECORD_BYTES)
-        score, ply = least(label.score, MAX_SCORE), least(label.ply, MAX_PLY)
-        store_row(rows, row, board, Label(score, NO_MOVE, ply, label.clock, label.result, label.flags, label.place))
-        statuses[row] = status | BIG_SCORE * (score != label.score) | BIG_PLY * (ply != label.ply)
+def _unpack(data: ByteArray, rows: Rows, statuses: ByteArray, planes: Int64Array) -> None:
+    for block in range(0, len(rows), BLOCK_ROWS):
+        start = min(block, len(rows) - BLOCK_ROWS)
+        spread_block(data, start, planes)
+        for row in range(0, BLOCK_ROWS, LANES):
+            status, board, label = _read_clamped(listed_lanes(data, start, planes, row))
+            deliver(rows, statuses, start + row, status, board, label, 0)
 
 
 @kernel
@@ -111,10 +116,11 @@ def _pack(rows: Rows, data: ByteArray) -> None:
 
 
 class Marlin(RecordFormat):
+    record_bytes = RECORD_BYTES
     label_end = 30
 
     def unpack(self, data: ByteArray, rows: Rows, statuses: ByteArray) -> None:
-        _unpack(data, rows, statuses)
+        _unpack(data, rows, statuses, new_planes())
 
     def encode(self, rows: Rows, lossy: bool, changes: Counter[str]) -> ByteArray:
         data = np.empty(len(rows) * RECORD_BYTES, np.uint8)

@@ -19,19 +19,15 @@ _MOST = 32
 
 
 @inline
-def _plane(first: int, second: int, squares: int) -> int:
-    return int(pdep(pext(first, _LOW_BITS) | pext(second, _LOW_BITS) << 16, squares))
+def _plane(first: int, second: int, bit: int, squares: int) -> int:
+    return int(pdep(pext(first, _LOW_BITS << bit) | pext(second, _LOW_BITS << bit) << 16, squares))
 
 
 @inline
 def _load_by_plane(data: ByteArray, at: int, squares: int) -> Planes:
     first, second = load64(data, at), load64(data, at + 8)
-    return (
-        _plane(first, second, squares),
-        _plane(first >> 1, second >> 1, squares),
-        _plane(first >> 2, second >> 2, squares),
-        _plane(first >> 3, second >> 3, squares),
-    )
+    bit0, bit1 = _plane(first, second, 0, squares), _plane(first, second, 1, squares)
+    return bit0, bit1, _plane(first, second, 2, squares), _plane(first, second, 3, squares)
 
 
 @inline
@@ -73,11 +69,11 @@ store_nibbles = _store_by_plane if FAST_PEXT else _store_by_piece
 
 
 @inline
-def has_stray_nibbles(data: ByteArray, at: int, squares: int) -> bool:
+def has_stray_nibbles(squares: Word, first: Word, second: Word) -> Word:
     """Whether the squares are too many, or the list is not zero after the last of them."""
-    first, second, count = load64(data, at), load64(data, at + 8), popcount(squares)
-    past = where(count < _MOST, shr(second, 4 * count), count - _MOST)
-    return bool(where(count < _MOST // 2, shr(first, 4 * count) | second, past) != 0)
+    count = popcount(squares)
+    past = where(count < _MOST, shr(second, count << 2), count - _MOST)
+    return where(count < _MOST // 2, shr(first, count << 2) | second, past) != 0
 
 
 @inline

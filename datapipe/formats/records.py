@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from datapipe.board.lanewise import is_doubtful, is_impossible
+from datapipe.board.lanewise import is_impossible, store_rows
 from datapipe.board.legality import IMPOSSIBLE, impossibility, is_pseudo_legal, settled
 from datapipe.board.moves import forward
 from datapipe.board.record import (
@@ -14,6 +14,7 @@ from datapipe.board.record import (
     PAWN,
     WHITE,
     Board,
+    Label,
     Rows,
     load_board,
     load_label,
@@ -21,13 +22,17 @@ from datapipe.board.record import (
     pieces_of,
     store_row,
 )
-from datapipe.board.stage import STAGE_ROWS, get_lanes, new_stage, stage_rows
 from datapipe.formats.base import PADDING, Decoded, Fault, Format, Piece, take_rows
 from datapipe.formats.source import Source
 from datapipe.jit.arena import Arena
 from datapipe.jit.bits import lowest_bit
-from datapipe.jit.compile import ByteArray, Int64Array, Word, inline, kernel, routine
+from datapipe.jit.compile import ByteArray, Int64Array, Word, inline, routine
+from datapipe.jit.memory import load_lanes, store_lanes
 from datapipe.jit.vectors import LANES, lane_bits, where
+
+BLOCK_ROWS = 64
+"""Records are unpacked in whole blocks. The last overlaps the one before it."""
+_LANE_NUMBERS = np.arange(LANES, dtype=np.int64)
 
 CAUSES = (
     "",
@@ -58,6 +63,11 @@ _CLAMPS = {
 
 
 @inline
+def lane_offsets(record_bytes: int) -> Word:
+    return load_lanes(_LANE_NUMBERS, 0) * record_bytes
+
+
+@inline
 def has_stray_en_passant(board: Board) -> Word:
     """Whether there is an en-passant square that no pawn can just have passed."""
     pawns = pieces(board, PAWN) & pieces_of(board, board.turn ^ 1) & where(board.turn == WHITE, 0xFF << 32, 0xFF << 24)
@@ -75,20 +85,17 @@ def _look_closely(rows: Rows, row: int) -> int:
     return 0 if label.move == NO_MOVE or is_pseudo_legal(board, label.move) else BAD_MOVE
 
 
-@kernel
-def _test_rows(rows: Rows, statuses: ByteArray, stage: Int64Array) -> None:
-    """Give a status to impossible positions and moves, and take away en-passant squares that cannot be used."""
-    for start in range(0, len(rows), STAGE_ROWS):
-        for at in range(0, stage_rows(rows, start, stage), LANES):
-            board, label = get_lanes(stage, at)
-            doubts, moving = lane_bits(is_impossible(board) | (board.en_passant != 0)), lane_bits(label.move != NO_MOVE)
-            if moving:
-                doubts |= moving & lane_bits(is_doubtful(board, label.move))
-            while doubts:
-                row = start + at + lowest_bit(doubts)
-                if row < len(rows) and not statuses[row] & CAUSE_BITS:
-                    statuses[row] |= _look_closely(rows, row)
-                doubts &= doubts - 1
+@inline
+def deliver(rows: Rows, statuses: ByteArray, first: int, status: Word, board: Board, label: Label, doubts: int) -> None:
+    """Store each lane's row and status, after testing its position. `doubts` has a bit for each move to test."""
+    store_rows(rows, first, board, label)
+    store_lanes(statuses, first, status)
+    doubts |= lane_bits(is_impossible(board) | (board.en_passant != 0))
+    while doubts:
+        row = first + lowest_bit(doubts)
+        if not statuses[row] & CAUSE_BITS:
+            statuses[row] |= _look_closely(rows, row)
+        doubts &= doubts - 1
 
 
 def _cause(status: int) -> str:
@@ -112,23 +119,23 @@ class RecordFormat(Format):
     has_chains = True
     piece_bytes = 4 << 20
     packing = 2.5
-    record_bytes = 32
-    label_end = 0  # If a record is zero from this byte on, only what follows can show that it was not zeroed.
+    record_bytes: int
+    label_end: int  # If a record is zero from this byte on, only what follows can show that it was not zeroed.
 
     def align(self, data: ByteArray, offset: int) -> int:
         start = -offset % self.record_bytes
         return start if start < len(data) - PADDING else -1
 
     def unpack(self, data: ByteArray, rows: Rows, statuses: ByteArray) -> None:
-        """Fill in a row and a status for each record. `statuses` has room for a vector past the last."""
+        """Fill in a row and a status for each record. There are at least BLOCK_ROWS."""
         raise NotImplementedError
 
     def decode(self, piece: Piece, source: Source, arena: Arena) -> Decoded:
         count, rest = divmod(piece.size, self.record_bytes)
-        rows, statuses = take_rows(arena, count), np.empty(count + LANES, np.uint8)
-        self.unpack(piece.data, rows, statuses)
-        _test_rows(rows, statuses, new_stage())
-        statuses = statuses[: count + 1]
+        room = max(count, BLOCK_ROWS)
+        rows, statuses = take_rows(arena, room), np.empty(room + 1, np.uint8)
+        self.unpack(piece.data if count == room else np.pad(piece.data, (0, room * self.record_bytes)), rows, statuses)
+        rows, statuses = rows[:count], statuses[: count + 1]
         statuses[count] = TRUNCATED if rest else 0
         if not np.count_nonzero(statuses):
             return Decoded(rows)
@@ -145,4 +152,4 @@ class RecordFormat(Format):
     def _distrust_before_zeros(self, records: ByteArray, statuses: ByteArray) -> None:
         """A zeroed block need not begin between records, and a record with zeroed labels can pass every test."""
         reached = ~records[1:].any(axis=1) & ~records[:-1, self.label_end :].any(axis=1)
-        statuses[reached.nonzero()[0]] = ZEROED
+        statuses[np.flatnonzero(reached)] = ZEROED

@@ -6,9 +6,8 @@ import numpy as np
 
 from datapipe.board.lanewise import mark_chains
 from datapipe.board.record import Rows
-from datapipe.board.stage import new_stage
-from datapipe.formats import bullet, marlin
-from datapipe.formats.base import PADDING, Decoded, Piece
+from datapipe.formats import listed
+from datapipe.formats.base import Decoded, Piece
 from datapipe.formats.bin.decode import RECORD_BYTES, unpack_records
 from datapipe.formats.bin.encode import pack_records
 from datapipe.formats.fitting import Capacity, fit
@@ -21,14 +20,19 @@ _CAPACITY = Capacity(chess960=False, max_clock=127, missing_ply=False, missing_r
 _SAMPLE_RECORDS = 64
 
 
-def _true_format(piece: Piece, source: Source, arena: Arena) -> str | None:
-    """The other format that people name .bin, if most of the piece's first records are its."""
-    for name, format in (("bullet", bullet.FORMAT), ("marlin", marlin.FORMAT)):
-        data = piece.data[-piece.offset % format.record_bytes :][: _SAMPLE_RECORDS * format.record_bytes + PADDING]
-        sample = Piece(data if len(data) >= PADDING else piece.data, 0)
-        if 2 * len(format.decode(sample, source, arena).rows) > sample.size // format.record_bytes:
-            return name
-    return None
+def _guess(record: bytes) -> str | None:
+    """Both of the other formats that people name .bin have a piece list with two kings, and no more after it."""
+    count, nibbles = int.from_bytes(record[:8]).bit_count(), f"{int.from_bytes(record[8:24], 'little'):x}"
+    if not (nibbles.count("5") == nibbles.count("d") == 1 and len(nibbles) <= count <= 32):
+        return None
+    return "bullet" if record[26] <= 2 and not any(record[29:]) else "marlin" if record[30] <= 2 else None
+
+
+def _true_format(piece: Piece) -> str | None:
+    size = listed.RECORD_BYTES
+    starts = range(-piece.offset % size, piece.size - size + 1, size)[:_SAMPLE_RECORDS]
+    guesses = Counter(_guess(piece.data[at : at + size].tobytes()) for at in starts)
+    return next((name for name, count in guesses.items() if 2 * count > len(starts)), None)
 
 
 class Bin(RecordFormat):
@@ -36,12 +40,12 @@ class Bin(RecordFormat):
     label_end = 39
 
     def unpack(self, data: ByteArray, rows: Rows, statuses: ByteArray) -> None:
-        unpack_records(data, rows, statuses, new_stage())
+        unpack_records(data, rows, statuses)
 
     def decode(self, piece: Piece, source: Source, arena: Arena) -> Decoded:
         decoded = super().decode(piece, source, arena)
         mark_chains(decoded.rows)
-        if (decoded.faults or not piece.size) and (name := _true_format(piece, source, arena)):
+        if decoded.faults and (name := _true_format(piece)):
             cause = f'this is {name}format, not Stockfish\'s .bin; read it with --from {name} (format="{name}")'
             decoded.faults[0] = decoded.faults[0]._replace(cause=cause)
         return decoded

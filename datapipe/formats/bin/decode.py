@@ -2,12 +2,10 @@
 
 from typing import TypeAlias
 
-import numpy as np
-
 from datapipe.board.attacks import FILE_A
+from datapipe.board.lanewise import is_doubtful
 from datapipe.board.moves import make_move
-from datapipe.board.record import DRAW, HAS_PLY, Board, Label, Rows
-from datapipe.board.stage import put_lanes, unstage_row
+from datapipe.board.record import DRAW, HAS_PLY, NO_MOVE, Board, Label, Rows
 from datapipe.formats.nibbles import from_type_codes
 from datapipe.formats.records import (
     BAD_EN_PASSANT,
@@ -15,15 +13,17 @@ from datapipe.formats.records import (
     BAD_PIECES,
     BAD_RESULT,
     BAD_RIGHTS,
+    deliver,
     has_stray_en_passant,
+    lane_offsets,
 )
-from datapipe.jit.bits import greatest, least, shr, swap_bytes
-from datapipe.jit.compile import ByteArray, Int64Array, Word, inline, kernel
-from datapipe.jit.memory import gather, load_lanes, store_lanes
-from datapipe.jit.vectors import LANES, where
+from datapipe.jit.bits import greatest, least, popcount, shr, swap_bytes
+from datapipe.jit.columns import to_columns
+from datapipe.jit.compile import ByteArray, Word, inline, kernel
+from datapipe.jit.memory import load_lanes
+from datapipe.jit.vectors import LANES, lane_bits, where
 
 RECORD_BYTES = 40
-_OFFSETS = np.arange(LANES, dtype=np.int64) * RECORD_BYTES
 
 _Bits: TypeAlias = tuple[Word, Word, Word, Word]
 """What is left of a position's 256 bits, the next one lowest."""
@@ -52,12 +52,12 @@ def _skip(bits: _Bits, count: Word) -> _Bits:
 def _read_codes(bits: _Bits, count: int) -> tuple[Word, _Bits]:
     """The next codes, a byte for each: 0 for an empty square, or a piece's five bits."""
     word = bits[0]
-    codes = used = word & 0
+    codes = word & 0
     for index in range(count):
         piece = word & 1 != 0
         codes |= where(piece, word & 31, 0) << 8 * index
-        word, used = where(piece, shr(word, 5), shr(word, 1)), where(piece, used + 4, used)
-    return codes, _skip(bits, used + count)
+        word = where(piece, shr(word, 5), shr(word, 1))
+    return codes, _skip(bits, (popcount(codes & FILE_A) << 2) + count)
 
 
 @inline
@@ -98,8 +98,11 @@ def _read_pieces(bits: _Bits, white_king: Word, black_king: Word) -> tuple[Word,
 
 
 @inline
-def _read_records(data: ByteArray, at: Word) -> tuple[Word, Board, Label]:
-    bits = gather(data, at), gather(data, at + 8), gather(data, at + 16), gather(data, at + 24)
+def _read_records(data: ByteArray, at: int) -> tuple[Word, Board, Label]:
+    step = 8 * LANES
+    loaded = load_lanes(data, at), load_lanes(data, at + step), load_lanes(data, at + 2 * step)
+    words = to_columns((*loaded, load_lanes(data, at + 3 * step), load_lanes(data, at + 4 * step)))
+    bits, tail = words[:4], words[4]
     turn, white_king, black_king = bits[0] & 1, shr(bits[0], 1) & 63, shr(bits[0], 7) & 63
     low, middle, high, black, garbled, bits = _read_pieces(_skip(bits, 13), white_king, black_king)
 
@@ -110,10 +113,11 @@ def _read_records(data: ByteArray, at: Word) -> tuple[Word, Board, Label]:
     counters = shr(state, where(has_square, 11, 5))
     clock = counters & 63 | shr(counters, 16) & 64  # The fullmove number lies between, and old writers got it wrong.
 
-    tail = gather(data, at + 32)
     code, result = shr(tail, 16), tail << 8 >> 56
     move = make_move(shr(code, 6) & 63, code & 63, swap_kind(shr(code, 14) & 3), shr(code, 12) & 3)
-    label = Label(tail, move, shr(tail, 32) & 0xFFFF, clock, DRAW + result & 3, HAS_PLY, at)
+    label = Label(
+        tail, move, shr(tail, 32) & 0xFFFF, clock, DRAW + result & 3, HAS_PLY, at + lane_offsets(RECORD_BYTES)
+    )
 
     status = where(has_stray_en_passant(board), BAD_EN_PASSANT, 0)
     status = where((state & 3 != 0) & (white_king != 4) | (state & 12 != 0) & (black_king != 60), BAD_RIGHTS, status)
@@ -123,11 +127,9 @@ def _read_records(data: ByteArray, at: Word) -> tuple[Word, Board, Label]:
 
 
 @kernel
-def unpack_records(data: ByteArray, rows: Rows, statuses: ByteArray, stage: Int64Array) -> None:
-    last = (len(rows) - 1) * RECORD_BYTES
-    for first in range(0, len(rows), LANES):
-        status, board, label = _read_records(data, least(load_lanes(_OFFSETS, 0) + first * RECORD_BYTES, last))
-        store_lanes(statuses, first, status)
-        put_lanes(stage, 0, board, label)
-        for lane in range(min(LANES, len(rows) - first)):
-            unstage_row(stage, lane, rows, first + lane)
+def unpack_records(data: ByteArray, rows: Rows, statuses: ByteArray) -> None:
+    for row in range(0, len(rows), LANES):
+        first = min(row, len(rows) - LANES)
+        status, board, label = _read_records(data, first * RECORD_BYTES)
+        doubts = lane_bits((label.move != NO_MOVE) & is_doubtful(board, label.move))
+        deliver(rows, statuses, first, status, board, label, doubts)

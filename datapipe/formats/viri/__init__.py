@@ -11,7 +11,8 @@ from datapipe.board.stage import new_stage
 from datapipe.formats import marlin
 from datapipe.formats.base import Decoded, Format, Piece, take_rows
 from datapipe.formats.fitting import fit
-from datapipe.formats.marlin import RECORD_BYTES, store_record, turned_score
+from datapipe.formats.listed import RECORD_BYTES
+from datapipe.formats.marlin import store_record, turned_score
 from datapipe.formats.records import BIG_SCORE, merged_faults
 from datapipe.formats.source import Source
 from datapipe.formats.viri.games import CLAMPED, FIRST_ROW, PLY_BYTES, START, STATUS, find_games, first_game, move_code

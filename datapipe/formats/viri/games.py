@@ -5,7 +5,8 @@ import numpy as np
 from datapipe.board.legality import impossibility, is_legal, settled
 from datapipe.board.record import HAS_PLY, MAX_PLY, Board, Label
 from datapipe.formats.base import PADDING
-from datapipe.formats.marlin import RECORD_BYTES, read_record
+from datapipe.formats.listed import RECORD_BYTES, load_listed
+from datapipe.formats.marlin import read_record
 from datapipe.formats.records import TOO_LONG, TRUNCATED, ZEROED
 from datapipe.jit.bits import lowest_bit, shr
 from datapipe.jit.compile import ByteArray, Int64Array, Word, inline, kernel, routine
@@ -29,7 +30,7 @@ def move_code(move: Word) -> Word:
 @inline
 def read_opening(data: ByteArray, at: int) -> tuple[int, Board, Label]:
     """A game without a fullmove number starts at the first."""
-    status, board, label = read_record(data, at)
+    status, board, label = read_record(load_listed(data, at))
     ply = where(label.flags & HAS_PLY, label.ply, board.turn)
     return status, board, Label(0, 0, ply, label.clock, label.result, label.flags | HAS_PLY, at)
 

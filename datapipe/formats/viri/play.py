@@ -6,7 +6,8 @@ from datapipe.board.legality import is_legal, play, settled
 from datapipe.board.moves import next_clock, shift_pieces
 from datapipe.board.record import HAS_PLY, ROW_BYTES, STARTS_CHAIN, Board, Label, Rows, load_board, other_result
 from datapipe.board.stage import aligned_words, put_lanes, unstage_row
-from datapipe.formats.marlin import MAX_SCORE, RECORD_BYTES, turned_score
+from datapipe.formats.listed import RECORD_BYTES
+from datapipe.formats.marlin import MAX_SCORE, turned_score
 from datapipe.formats.records import BAD_MOVE
 from datapipe.formats.viri.games import CLAMPED, FIRST_ROW, PLY_BYTES, START, STATUS, move_code, read_opening
 from datapipe.jit.bits import least, lowest_bit, shr, sign_extend16
