@@ -1,0 +1,47 @@
+"""Average checkpoints, with their optimiser states, each weighted by the positions that it trained on.
+
+Averaging suits runs that began from the same weights. `datapipe train --init` goes on from the result.
+"""
+
+import argparse
+import os
+
+from datapipe.atomic import whole_file
+from datapipe.cli.options import UsageError, add_json
+from datapipe.cli.output import print_json, print_table
+from datapipe.errors import RunError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("checkpoints", nargs="+", metavar="CHECKPOINT", help="checkpoints, or the folders of runs")
+    parser.add_argument("--out", required=True, metavar="FILE", help="the merged checkpoint")
+    parser.add_argument("--export", metavar="FILE", help="also write the quantised Chess768 network")
+    parser.add_argument("--force", action="store_true", help="replace outputs that exist")
+    add_json(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from datapipe.training.checkpoint import merge
+    from datapipe.training.export import can_export, quantised
+
+    files = {name: path for name in ("out", "export") if (path := getattr(arguments, name))}
+    if len(set(map(os.path.realpath, files.values()))) < len(files):
+        raise UsageError("--out and --export are the same file")
+    for path in files.values():
+        if os.path.lexists(path) and not arguments.force:
+            raise RunError(f"{path} exists; --force replaces it")
+    merged = merge(arguments.checkpoints)
+    if not arguments.export:
+        merged.save(arguments.out)
+    elif can_export(merged.snapshot.weights, merged.features):
+        with whole_file(arguments.export) as file:
+            file.write(quantised(merged.snapshot.weights))
+            merged.save(arguments.out)
+    else:
+        raise UsageError("--export is only for the built-in network on Chess768")
+    report = {"checkpoints": len(arguments.checkpoints), "positions": merged.snapshot.positions, **files}
+    if arguments.json:
+        print_json(report)
+    else:
+        print_table(report.items(), left=2)
+    return 0

@@ -1,0 +1,67 @@
+"""What a run is to do, whichever way it is spread over machines."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from torch import Tensor, nn
+
+from datapipe.checks import number, one_of, whole_number
+from datapipe.training.tensors import Tensors
+
+if TYPE_CHECKING:
+    from datapipe.stream.recipe import Stream
+
+_WARM_UP_STEPS = 10
+_ROOT_STEPS = 250
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    steps: int = 2000
+    """Batches for each worker or sampled client."""
+    learning_rate: float = 0.004
+    schedule: str = "root"
+    """`"root"` falls as the step's square root, so a run can be lengthened; `"cosine"` ends at 0; or `"constant"`."""
+    weight_decay: float = 0.01
+    report_every: int | None = None
+    """Steps between holdout losses and checkpoints. By default a twentieth of the run, from 10 to 1000."""
+    holdout_rows: int = 32768
+    """The most held-out positions to judge by."""
+    threads: int | None = None
+    """For each stream."""
+
+    def __post_init__(self) -> None:
+        whole_number("steps", self.steps, 1)
+        number("learning_rate", self.learning_rate, 0, 1000)
+        one_of("schedule", self.schedule, ("root", "cosine", "constant"))
+        number("weight_decay", self.weight_decay, 0, 1000)
+        whole_number("holdout_rows", self.holdout_rows, 1)
+        if self.report_every is not None:
+            whole_number("report_every", self.report_every, 1)
+
+    def rate(self, step: int) -> float:
+        """The learning rate of a step, counted from 0."""
+        share = min(1.0, (step + 1) / _WARM_UP_STEPS)
+        if self.schedule == "root":
+            share /= math.sqrt(1 + step / _ROOT_STEPS)
+        elif self.schedule == "cosine":
+            share *= (1 + math.cos(math.pi * step / self.steps)) / 2
+        return self.learning_rate * share
+
+    def next_report(self, step: int, unit: int = 1) -> int:
+        """The next step at which to report. Reports lie a whole number of `unit`s apart."""
+        every = self.report_every or min(max(self.steps // 20, 10), 1000)
+        every = -(-every // unit) * unit
+        return min((step // every + 1) * every, self.steps)
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that a role needs in order to start. It holds the names of data, never data."""
+
+    stream: "Stream"
+    model: nn.Module
+    loss: Callable[[Tensor, Tensors], Tensor]
+    plan: Plan

@@ -1,0 +1,171 @@
+"""The server of a federation: it samples clients, gathers their models and averages them (after FederatedScope).
+
+A client is working while it has a task, dead once it is dropped, and otherwise idle. Beside its data each has a judge,
+in a process of its own so that the holdout loss never waits for a slow client's round.
+"""
+
+import dataclasses
+import itertools
+import math
+import statistics
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from datapipe.cluster.engine import Call, Engine, RoleLost
+from datapipe.cluster.roles import Role
+from datapipe.errors import DataError, RunError
+from datapipe.stream.recipe import sources_of
+from datapipe.training.federation import Federation, discounted, drift
+from datapipe.training.learner import Judge
+from datapipe.training.plan import Job
+from datapipe.training.samplers import sample
+from datapipe.training.snapshot import Snapshot, average
+from datapipe.training.trainer import Client, Trainer, data_name
+
+_JUDGE_SECONDS = 600.0
+
+
+class _Task(NamedTuple):
+    client: int
+    round: int
+    start: Snapshot
+    positions: int
+    began: float
+
+
+class _Answer(NamedTuple):
+    client: int
+    model: Snapshot
+    loss: float
+
+
+class FederatedTrainer(Trainer):
+    def __init__(
+        self, job: Job, snapshot: Snapshot, state: dict[str, Any] | None, options: Federation, engine: Engine
+    ) -> None:
+        self._job, self._options, self._engine = job, options, engine
+        streams = [dataclasses.replace(job.stream, paths=source) for source in sources_of(job.stream)[0]]
+        self._jobs = [dataclasses.replace(job, stream=stream) for stream in streams]
+        self._names = [data_name(job) for job in self._jobs]
+        clients = len(self._jobs)
+        self._per_round = options.per_round or (clients if options.sampler == "uniform" else -(-clients // 2))
+        if strangers := options.nodes.keys() - self._names:
+            raise ValueError(f"{min(strangers)} is given a node, but is not one of the sources")
+        if (options.quorum or 1) > min(clients, self._per_round):
+            raise ValueError(f"a round has {min(clients, self._per_round)} clients, too few for its quorum")
+        self.unit = options.local_steps
+        self.snapshot = snapshot
+        counts = {"rounds": 0, "bytes_sent": 0, "late_updates": 0, "too_late_updates": 0}
+        self.state = state or {"streams": [None] * clients, "speeds": [None] * clients, "counts": counts}
+        self._counts = self.state["counts"]
+        self._counts["dropped_clients"] = []  # A resumed run gives every client a new chance.
+        self._living = set(range(clients))
+        self._judges = set(range(clients))
+        self._working: dict[Call, _Task] = {}
+        self._started: list[Role] = []
+
+    def _start(self, role: Role, *arguments: Any) -> None:
+        self._engine.start(role, *arguments, node=self._options.nodes.get(self._names[role.number]))
+        self._started.append(role)
+
+    def close(self) -> None:
+        while self._started:
+            self._engine.kill(self._started.pop())
+
+    def _drop(self, client: int, cause: str) -> None:
+        self._living.remove(client)
+        self._engine.kill(Role("client", 0, client))
+        name = self._names[client]
+        self._counts["dropped_clients"].append({"client": name, "round": self._counts["rounds"], "cause": cause})
+        if not self._living:
+            raise RunError(f"no client is left; the last was {name}: {cause}")
+        warnings.warn(f"client {name} is dropped: {cause}", RuntimeWarning, stacklevel=1)
+
+    def _ask_judges(self, method: str, *arguments: Any) -> dict[int, Any]:
+        calls = {client: self._engine.call(Role("judge", 0, client), method, *arguments) for client in self._judges}
+        answers = {}
+        for client, call in sorted(calls.items()):
+            try:
+                if not self._engine.wait([call], timeout=_JUDGE_SECONDS):
+                    raise RoleLost(f"its judge gave no answer in {_JUDGE_SECONDS:.0f} s")
+                answers[client] = call.result()
+            except RoleLost as lost:
+                self._judges.remove(client)
+                warnings.warn(f"the holdout of {self._names[client]} is lost: {lost}", RuntimeWarning, stacklevel=1)
+        return answers
+
+    def holdouts(self) -> dict[str, dict[str, int]]:
+        """Starts the roles. Data that cannot be opened now, or does not fit its saved state, fails the run."""
+        for client, job in enumerate(self._jobs):
+            self._start(Role("client", 0, client), Client, job, self.state["streams"][client])
+            self._start(Role("judge", 0, client), Judge, job)
+        for client in range(len(self._jobs)):
+            try:
+                self._engine.call(Role("client", 0, client), "stream_state").result()
+            except RoleLost as lost:
+                self._drop(client, str(lost))
+        return {self._names[client]: answer for client, answer in self._ask_judges("describe").items()}
+
+    def holdout_loss(self) -> float:
+        sums = [pair for pair in self._ask_judges("judge", self.snapshot.weights).values() if math.isfinite(pair[0])]
+        return sum(loss for loss, _ in sums) / sum(weight for _, weight in sums) if sums else math.nan
+
+    def advance(self, steps: range, tick: Callable[[int], None]) -> dict[str, float]:
+        losses, drifts = [], []
+        for first in range(0, len(steps), self.unit):
+            part = steps[first : first + self.unit]
+            # A round that brings nothing usable does not count, and is sampled again.
+            answers = next(filter(None, (self._round(part, attempt) for attempt in itertools.count())))
+            models = [answer.model for answer in answers]
+            mean = average(models)
+            self.snapshot = dataclasses.replace(mean, positions=self.snapshot.positions + mean.positions)
+            self._counts["rounds"] += 1
+            losses += [answer.loss for answer in answers]
+            drifts.append(drift(models, mean))
+            tick(part.stop)
+        return {"loss": statistics.fmean(losses), "drift": statistics.fmean(drifts)}
+
+    def _round(self, steps: range, attempt: int) -> list[_Answer]:
+        engine, options, number = self._engine, self._options, self._counts["rounds"]
+        idle = sorted(self._living - {task.client for task in self._working.values()})
+        speeds = {client: self.state["speeds"][client] for client in sorted(self._living)}
+        chance = np.random.default_rng([self._job.stream.seed % 2**64, number, attempt])
+        began = engine.now()
+        for client in sample(options.sampler, idle, speeds, self._per_round, chance):
+            call = engine.call(Role("client", 0, client), "train", self.snapshot, steps)
+            self._working[call] = _Task(client, number, self.snapshot, len(steps) * self._job.stream.batch_size, began)
+            self._counts["bytes_sent"] += self.snapshot.nbytes
+        answers: list[_Answer] = []
+        while self._working:
+            all_answered = all(task.round < number for task in self._working.values()) and (idle or answers)
+            timeout = options.round_seconds and max(0.0, began + options.round_seconds - engine.now())
+            if all_answered or len(answers) >= (options.quorum or math.inf):
+                timeout = 0.0  # What has already arrived still counts.
+            if not (ended := engine.wait(self._working, timeout=timeout)):
+                break
+            if answer := self._receive(ended, self._working.pop(ended)):
+                answers.append(answer)
+        return sorted(answers, key=lambda answer: answer.client)  # The order of arrival must not reach the sums.
+
+    def _receive(self, call: Call, task: _Task) -> _Answer | None:
+        try:
+            model, loss, stream = call.result()
+        except (RoleLost, DataError, OSError) as error:
+            self._drop(task.client, str(error))
+            return None
+        if fault := model.misfit(self.snapshot) or model.fault():
+            self._drop(task.client, f"in its update, {fault}")
+            return None
+        self._counts["bytes_sent"] += model.nbytes
+        self.state["streams"][task.client] = stream
+        self.state["speeds"][task.client] = task.positions / max(self._engine.now() - task.began, 1e-9)
+        late = self._counts["rounds"] - task.round
+        if late > self._options.max_late:
+            self._counts["too_late_updates"] += 1
+            return None
+        self._counts["late_updates"] += late > 0
+        model = dataclasses.replace(model, positions=task.positions)
+        return _Answer(task.client, discounted(model, task.start, self.snapshot, late), loss)
