@@ -139,3 +139,10 @@ class Batches:
         window = self._cutter.window
         tally = window.tally(self._cutter.offset) if window else self._first.tally
         return report(tally, self._match, self._rule_names, self._source_names)
+
+
+def window_report(batches: Batches) -> dict[str, Any]:
+    """The report as it will be at the end of the current window, where what was read and delivered belong together."""
+    window = batches._cutter.window
+    tally = window.after.tally if window else batches._first.tally
+    return report(tally, batches._match, batches._rule_names, batches._source_names)
