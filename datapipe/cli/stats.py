@@ -1,0 +1,104 @@
+"""Count a dataset's positions, games and labels, show its histograms, and flag what looks wrong."""
+
+import argparse
+from typing import Any
+
+from datapipe.cli.charts import add_plot, check_plot_option, print_histogram, print_loss, print_paragraph
+from datapipe.cli.files import counted, reading_progress
+from datapipe.cli.options import UsageError, add_json, add_reading, sources_from, usage_errors
+from datapipe.cli.output import print_json, print_table
+
+_NAME_WIDTH = 30
+_FLAGS_OF_A_KIND = 6
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("inputs", nargs="+", metavar="FILE", help="files or patterns; - is standard input")
+    add_plot(parser, "the histograms")
+    add_json(parser)
+    add_reading(parser)
+
+
+def _share(count: int, total: int) -> str:
+    return f"{count / total:.1%}" if total else "-"
+
+
+def _row(name: str, summary: dict[str, Any]) -> list[str]:
+    positions, (white, black) = summary["positions"], (summary["clear_scores"][side] for side in ("white", "black"))
+    return [
+        name if len(name) <= _NAME_WIDTH else f"...{name[3 - _NAME_WIDTH :]}",
+        f"{positions:,}",
+        f"{summary['games']:,}",
+        _share(summary["placeholder_zeros"], positions),
+        _share(white["contrary"] + black["contrary"], white["positions"] + black["positions"]),
+        "~" * summary["duplicates_estimated"] + _share(summary["duplicates"], positions),
+    ]
+
+
+def _print_counts(report: dict[str, Any]) -> None:
+    rows = [_row(file["path"], file) for file in report["files"]]
+    header = ["", "positions", "games", "false zeros", "contrary", "duplicates"]
+    print_table([header, *rows, *[_row("in all", report)] * (len(rows) > 1)])
+    if report["clear_scores"]["games"]:
+        print("Contrary: the share of clear scores in decided games that favour the loser.")
+    if report["duplicates_estimated"]:
+        print("~ marks an estimate from a sample of the positions, good to about 0.2 percentage points.")
+    print_loss(report["lost"])
+    if not report["positions"]:
+        return
+    labels = (
+        f"a {name} {_share(report[f'with_{name}'], report['positions'])}" for name in ("score", "result", "ply", "move")
+    )
+    print(f"\nPositions with {', '.join(labels)}.")
+    if report["with_result"]:
+        results = (f"{how} {_share(count, report['with_result'])}" for how, count in report["white_results"].items())
+        print(f"Their results, for White: {', '.join(results)}.")
+    lengths = f"{report['mean_chain']:.1f} positions on average and {report['longest_chain']:,} at most"
+    print(f"{counted(report['chains'], 'chain')} of moves, with {lengths}.")
+
+
+def _print_flags(flags: list[dict[str, Any]]) -> None:
+    """The worst files of each kind, and each piece of advice once."""
+    if not flags:
+        print("\nNothing looks wrong.")
+    for kind in dict.fromkeys(flag["kind"] for flag in flags):
+        found = sorted((flag for flag in flags if flag["kind"] == kind), key=lambda f: (bool(f["path"]), -f["share"]))
+        shown = found[:_FLAGS_OF_A_KIND]
+        print(f"\nLooks wrong: {kind.replace('_', ' ')}")
+        for flag in shown:
+            print_paragraph(f"{flag['path'] or 'In all'}: {flag['message']}", "  ")
+        if len(found) > len(shown):
+            print(f"  And in {counted(len(found) - len(shown), 'more file')}; --json lists them all.")
+        for advice in dict.fromkeys(flag["advice"] for flag in shown):
+            print_paragraph(advice, "  -> ")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from datapipe.formats.file import open_files
+    from datapipe.jit.arena import Arena
+    from datapipe.survey.histograms import stats_histograms
+    from datapipe.survey.pictures import plot_stats
+    from datapipe.survey.stats import stats
+    from datapipe.threads import thread_count
+
+    check_plot_option(arguments)
+    if arguments.inputs.count("-") > 1:
+        raise UsageError("standard input can be read only once")
+    with usage_errors():
+        threads = thread_count(arguments.threads)
+    files = open_files(sources_from(arguments, arguments.inputs), Arena())
+    with reading_progress(files) as (on_block, _):
+        report = stats(files, on_error=arguments.on_error, threads=threads, on_block=on_block)
+    if arguments.plot:
+        plot_stats(arguments.plot, report)
+    if arguments.json:
+        print_json(report)
+        return 0
+    _print_counts(report)
+    if report["positions"]:
+        print("Scores and results below are the mover's.")
+    for histogram in stats_histograms(report):
+        print()
+        print_histogram(histogram)
+    _print_flags(report["flags"])
+    return 0

@@ -1,0 +1,1 @@
+"""What `bench` and `stats` measure and draw."""

@@ -1,0 +1,104 @@
+"""One compiled pass over a block of rows, which counts all that `stats` reports."""
+
+import numpy as np
+
+from datapipe.board.order import starts_game
+from datapipe.board.record import (
+    DRAW,
+    FALSE_ZERO,
+    FLAGS_SHIFT,
+    HAS_PLY,
+    LOSS,
+    NO_MOVE,
+    NO_RESULT,
+    NO_SCORE,
+    STARTS_CHAIN,
+    WHITE,
+    WIN,
+    Rows,
+    load_board,
+    load_label,
+    occupied,
+    other_result,
+)
+from datapipe.jit.bits import leading_zeros, mix, popcount, shr
+from datapipe.jit.compile import Int64Array, inline, kernel
+from datapipe.survey.histograms import RESULTS, centred_labels, rising_labels
+
+CLEAR_SCORE = 400  # About two pawns.
+_PLY_STEP, _PLY_BINS = 20, 16
+_SCORE_STEP, _SCORE_REACH = 300, 6
+_CHAIN_BINS = 11
+_POSITION_STATE = (2 << FLAGS_SHIFT) - 1  # Of a row's last word: castling, en passant and the mover.
+
+LABELS = {
+    "pieces": [str(count) for count in range(33)],
+    "ply": rising_labels(_PLY_STEP, _PLY_BINS),
+    "score": centred_labels(_SCORE_STEP, _SCORE_REACH),
+    "result": RESULTS,
+    "chain_length": ["1", *(f"{1 << bin}+" for bin in range(1, _CHAIN_BINS))],
+}
+# The rows of the counts: these histograms, and then those below. A score is clear when it is far from 0 in a decided
+# game, and contrary when it is clear and favours the loser; both are counted by mover.
+PIECES, PLY, SCORE, RESULT, CHAIN_LENGTH, WHITE_RESULT, CLEAR, CONTRARY, TOTALS = range(9)
+GAMES, CLEAR_GAMES, MOVES, FALSE_ZEROS = range(4)  # In TOTALS.
+
+
+def no_counts() -> Int64Array:
+    return np.zeros((TOTALS + 1, 33), np.int64)
+
+
+@inline
+def _position_hash(rows: Rows, row: int) -> int:
+    total = mix(rows[row, 5] & _POSITION_STATE)
+    for word in range(4):
+        total = mix(total + rows[row, word])
+    return shr(total, 1)
+
+
+@inline
+def _score_bin(score: int) -> int:
+    steps = min((abs(score) + _SCORE_STEP // 2) // _SCORE_STEP, _SCORE_REACH)
+    return _SCORE_REACH + (steps if score > 0 else -steps)
+
+
+@kernel
+def _count(rows: Rows, ceiling: int, counts: Int64Array, hashes: Int64Array) -> tuple[int, int]:
+    """Return the longest chain, and how many hashes were not above the ceiling."""
+    chain, longest, sampled, game_is_clear = 0, 0, 0, False
+    for row in range(len(rows)):
+        board, label = load_board(rows, row), load_label(rows, row)
+        if (row == 0 or label.flags & STARTS_CHAIN) and starts_game(rows, row):
+            counts[TOTALS, GAMES] += 1
+            game_is_clear = False
+        chain += 1
+        if row + 1 == len(rows) or load_label(rows, row + 1).flags & STARTS_CHAIN:
+            counts[CHAIN_LENGTH, min(63 - leading_zeros(chain), _CHAIN_BINS - 1)] += 1
+            chain, longest = 0, max(chain, longest)
+
+        counts[PIECES, min(popcount(occupied(board)), 32)] += 1
+        counts[TOTALS, MOVES] += label.move != NO_MOVE
+        counts[TOTALS, FALSE_ZEROS] += label.flags & FALSE_ZERO != 0
+        if label.flags & HAS_PLY:
+            counts[PLY, min(label.ply // _PLY_STEP, _PLY_BINS - 1)] += 1
+        if label.result != NO_RESULT:
+            counts[RESULT, label.result - LOSS] += 1
+            counts[WHITE_RESULT, (label.result if board.turn == WHITE else other_result(label.result)) - LOSS] += 1
+        if label.score != NO_SCORE:
+            counts[SCORE, _score_bin(label.score)] += 1
+            if abs(label.score) >= CLEAR_SCORE and label.result != NO_RESULT and label.result != DRAW:
+                counts[CLEAR, board.turn] += 1
+                counts[CONTRARY, board.turn] += (label.score > 0) != (label.result == WIN)
+                counts[TOTALS, CLEAR_GAMES] += not game_is_clear
+                game_is_clear = True
+
+        hashes[sampled] = _position_hash(rows, row)
+        sampled += hashes[sampled] <= ceiling
+    return longest, sampled
+
+
+def count(rows: Rows, ceiling: int) -> tuple[Int64Array, int, Int64Array]:
+    """For whole games in file order: the counts, the longest chain, and the positions' hashes up to the ceiling."""
+    counts, hashes = no_counts(), np.empty(len(rows), np.int64)
+    longest, sampled = _count(rows, ceiling, counts, hashes)
+    return counts, longest, hashes[:sampled].copy()

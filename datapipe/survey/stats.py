@@ -1,0 +1,90 @@
+"""A description of each file of a dataset, and of them all."""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from datapipe.board.record import empty_rows
+from datapipe.formats.damage import Damage, warn
+from datapipe.formats.file import DataFile, PieceLoader, compile_for
+from datapipe.formats.read import Block, load_block
+from datapipe.jit.compile import Int64Array
+from datapipe.survey import counting
+from datapipe.survey.distinct import HashSample
+from datapipe.survey.flags import flags
+from datapipe.threads import Workers, thread_count
+
+_Counted = tuple[Int64Array, int, Int64Array]
+
+
+class _Census:
+    def __init__(self) -> None:
+        self.counts, self.longest_chain, self.sample = counting.no_counts(), 0, HashSample()
+
+    def add(self, counts: Int64Array, longest_chain: int, hashes: Int64Array) -> None:
+        self.counts += counts
+        self.longest_chain = max(self.longest_chain, longest_chain)
+        self.sample.add(hashes)
+
+    def summary(self) -> dict[str, Any]:
+        counts, sums = self.counts.tolist(), self.counts.sum(axis=1).tolist()
+        positions, chains, totals = sums[counting.PIECES], sums[counting.CHAIN_LENGTH], counts[counting.TOTALS]
+        distinct, estimated = self.sample.count()
+        return {
+            "positions": positions,
+            "games": totals[counting.GAMES],
+            "chains": chains,
+            "mean_chain": positions / chains if chains else None,
+            "longest_chain": self.longest_chain,
+            "with_score": sums[counting.SCORE],
+            "with_result": sums[counting.RESULT],
+            "with_ply": sums[counting.PLY],
+            "with_move": totals[counting.MOVES],
+            "white_results": dict(zip(("lost", "drawn", "won"), counts[counting.WHITE_RESULT], strict=False)),
+            "placeholder_zeros": totals[counting.FALSE_ZEROS],
+            "clear_scores": {
+                "games": totals[counting.CLEAR_GAMES],
+                **{
+                    mover: {"positions": counts[counting.CLEAR][turn], "contrary": counts[counting.CONTRARY][turn]}
+                    for turn, mover in enumerate(("white", "black"))
+                },
+            },
+            "duplicates": max(positions - distinct, 0),
+            "duplicates_estimated": estimated,
+            "histograms": {
+                name: dict(zip(labels, row, strict=False))
+                for (name, labels), row in zip(counting.LABELS.items(), counts, strict=False)
+            },
+        }
+
+
+def _count_piece(census: _Census, file: DataFile, load: PieceLoader) -> tuple[_Census, Block, _Counted]:
+    block = load_block(file, load)
+    return census, block, counting.count(block.decoded.rows, census.sample.ceiling)
+
+
+def _tasks(files: list[DataFile]) -> Iterator[Callable[[], tuple[_Census, Block, _Counted]]]:
+    for file in files:
+        census = _Census()
+        yield from (functools.partial(_count_piece, census, file, load) for load in file.loaders())
+
+
+def stats(
+    files: list[DataFile], *, on_error: str, threads: int | None, on_block: Callable[[Block], None]
+) -> dict[str, Any]:
+    """JSON data: the summary of all the files, with each one's own under `files`."""
+    compile_for(files)
+    counting.count(empty_rows(0), 0)  # Compiles before threads start.
+    whole, summaries, damage = _Census(), [], Damage(on_error)
+    with Workers(thread_count(threads)) as workers:
+        for census, pieces in itertools.groupby(workers.in_order(_tasks(files)), lambda piece: piece[0]):
+            for _, block, counted in pieces:
+                warn(damage.meet(block.file, block.piece, block.decoded.faults))
+                census.add(*counted)
+                on_block(block)
+            summaries.append({"path": block.file.name, "format": block.file.format_name, **census.summary()})
+            whole.add(census.counts, census.longest_chain, census.sample.lowest())
+    total = whole.summary()
+    lost = {"ranges": damage.ranges, "bytes": damage.bytes}
+    return {**total, "lost": lost, "flags": flags(total, summaries), "files": summaries}
