@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/python examples/stream_sample.py
 	$(BIN)/datapipe bench
 
-test: .venv/installed-dev
+test: .venv/installed-dev .venv/flower/installed
 	$(BIN)/python -m pytest $(TESTS)
 
 lint: .venv/installed-dev
@@ -25,4 +25,10 @@ $(BIN)/python:
 
 .venv/installed-dev: pyproject.toml requirements-dev.txt | $(BIN)/python
 	$(BIN)/python -m pip install --quiet -r requirements-dev.txt
+	touch $@
+
+# Flower is a test oracle. It pins older versions of packages that the others use, so it lives apart.
+.venv/flower/installed: | $(BIN)/python
+	$(PYTHON) -m venv .venv/flower
+	.venv/flower/bin/python -m pip install --quiet "flwr>=1.42,<2"
 	touch $@
