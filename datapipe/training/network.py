@@ -22,7 +22,7 @@ class Network(nn.Module):
 
     def __init__(self, features: str = "Chess768", *, hidden: int = 128, buckets: int = 8, seed: int = 0) -> None:
         super().__init__()
-        whole_number("hidden", hidden, 1, 8192)
+        whole_number("hidden", hidden, 1, 4096)
         whole_number("buckets", buckets, 1, 32)
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(seed % 2**64)
