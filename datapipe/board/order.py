@@ -25,6 +25,7 @@ from datapipe.jit.vectors import where
 
 NO_SUSPICION = 1 << 20
 """Suspicion is the ply above which a zero score is a placeholder. No ply is above this one."""
+_UNSCORED_RUN = 200
 _LONGEST_GAP = 32  # Plies that a filter may have taken out of a game.
 
 
@@ -91,7 +92,7 @@ def starts_game(rows: Rows, row: int) -> bool:
 def first_clean_cut(rows: Rows) -> int:
     """The first row but 0 that opens a game and whose false zeros owe nothing to earlier rows, or -1.
 
-    A run of rows without any score is taken to be clean.
+    A long run of rows without any score is taken to be clean.
     """
     cut = -1
     for row in range(1, len(rows)):
@@ -102,7 +103,7 @@ def first_clean_cut(rows: Rows) -> int:
             if not (could_be_false_zero(label) and label.ply > load_label(rows, row - 1).ply):
                 return cut
             cut = -1
-    return cut
+    return cut if len(rows) - cut >= _UNSCORED_RUN else -1
 
 
 @kernel
