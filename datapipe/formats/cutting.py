@@ -11,7 +11,9 @@ _REMEMBERED_CUTS = 1 << 14
 
 
 class GameCutter:
-    def __init__(self, format: Format, source: Source, arena: Arena) -> None:
+    def __init__(self, format: Format, source: Source, arena: Arena, *, reach: int = 0) -> None:
+        """A cut lies at most `reach` bytes on. Only a format without order may reach past the next piece's place."""
+        self._reach = reach or format.piece_bytes
         self._format, self._source, self._arena = format, source, arena
         self._cuts: dict[int, int] = {}  # Two pieces need each.
 
@@ -28,12 +30,12 @@ class GameCutter:
         return cut
 
     def _find(self, reader: Reader, offset: int) -> int:
-        """The first good place from `offset` on. Looks ever farther, but never as far as the next piece's place."""
-        format, look = self._format, _FIRST_LOOK
+        """The first good place from `offset` on. Looks ever farther."""
+        format, look = self._format, min(_FIRST_LOOK, self._reach)
         while True:
             data = reader.read(offset, look)
             size = len(data) - PADDING
-            start, farthest = format.align(data, offset), size < look or look >= format.piece_bytes
+            start, farthest = format.align(data, offset), size < look or look >= self._reach
             if start >= 0 and not format.has_order:
                 return offset + start
             if start >= 0:
@@ -50,4 +52,4 @@ class GameCutter:
                     return offset + start + int(fields(rows)["place"][row])
             if farthest:
                 return offset + size
-            look = min(4 * look, format.piece_bytes)
+            look = min(4 * look, self._reach)

@@ -140,7 +140,7 @@ def _write(rows: Rows, text: ByteArray) -> int:
 
 
 class Plain(TextFormat):
-    before_record = re.compile(rb"[\r\n][ \t]*[eE][ \t]*(?:(?:#|//)[^\r\n]*)?(?:\r\n?|\n)")
+    before_record = re.compile(rb"[\r\n][ \t]*[eE][ \t]*(?:(?:#|//)[^\r\n]*)?(?:\r?\n|\r(?=[^\n]))")
 
     def decode_text(self, piece: Piece, source: Source, arena: Arena) -> Decoded:
         return read_lines(_read, _CAUSES, piece, source, arena)

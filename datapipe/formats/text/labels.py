@@ -24,7 +24,6 @@ from datapipe.formats.source import Source
 from datapipe.formats.text.lines import (
     LINE_CAUSES,
     LONG_LINE,
-    MATE,
     MAX_LINE,
     UNSCORED,
     TextFormat,
@@ -34,6 +33,7 @@ from datapipe.formats.text.lines import (
     store_fitted,
     widened,
 )
+from datapipe.formats.text.transcript import MATE
 from datapipe.jit.arena import Arena
 from datapipe.jit.compile import ByteArray, Int64Array, inline, kernel, routine
 from datapipe.jit.memory import load8
@@ -94,7 +94,7 @@ def _read_bars(data: ByteArray, at: int, black: bool) -> tuple[int, int, int, in
 
 @inline
 def _read_book(data: ByteArray, at: int, negated: bool) -> tuple[int, int, int, int]:
-    """The same for a result, which a score may follow if it is in brackets. Two bare numbers could be either way round."""
+    """The same for a result. Only one in brackets may have a score after it: bare numbers could be either way round."""
     bracketed, score = data[at] == ord("["), NOT_A_NUMBER
     result, at = _read_result(data, at)
     if bracketed:

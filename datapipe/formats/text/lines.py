@@ -18,7 +18,6 @@ from datapipe.jit.memory import load16, load_bytes
 from datapipe.jit.vectors import lane_bits
 
 MAX_LINE = 1 << 16
-MATE = 32000  # Less the plies to it.
 UNSCORED = 1 << 50
 """No score, while a score is still as wide as its text. A change of sign must not make one of NO_SCORE."""
 
@@ -32,11 +31,11 @@ LINE_CAUSES = (
 )
 """The statuses that all text formats have. Each adds its own."""
 BIG_SCORE, BIG_PLY, BIG_CLOCK, LONG_LINE, ILLEGAL = range(len(FEN_CAUSES), len(LINE_CAUSES))
-_CLAMPS = ("score clamped", "ply clamped", "halfmove clock clamped")
+CLAMPS = ("score clamped", "ply clamped", "halfmove clock clamped")
 
 _SHORTEST_RECORD = len("k1K5/8/8/8/8/8/8/8 w - -")
 _SLASHES = word("//")
-_LINE_END = re.compile(rb"\r\n?|\n")
+_LINE_END = re.compile(rb"\r?\n|\r(?=[^\n])")
 _NOT_TEXT = {
     re.compile(rb"\xff\xfe|\xfe\xff|\0?(?:[\t-~]\0){8}"): "the text is UTF-16 or UTF-32; save it as UTF-8",
     re.compile(rb"\x1f\x8b"): "the file is compressed with gzip; end its name or its format with .gz",
@@ -103,21 +102,24 @@ def store_fitted(rows: Rows, row: int, board: Board, label: Label, lossy: bool, 
     return 0
 
 
-def line_at(data: ByteArray, start: int) -> str:
+def clamp_counts(clamps: Int64Array) -> Counter[str]:
+    return +Counter(dict(zip(CLAMPS, clamps.tolist(), strict=True)))
+
+
+def _line_at(data: ByteArray, start: int) -> str:
     """The start of a line, quoted."""
     return quoted(_LINE_END.split(data[:-PADDING][start : start + 256].tobytes(), 1)[0].decode(errors="replace"))
 
 
 def read_lines(reader: LineReader, causes: Sequence[str], piece: Piece, source: Source, arena: Arena) -> Decoded:
-    rows, clamps = take_rows(arena.scratch, piece.size // _SHORTEST_RECORD + 1), np.zeros(len(_CLAMPS), np.int64)
+    rows, clamps = take_rows(arena.scratch, piece.size // _SHORTEST_RECORD + 1), np.zeros(len(CLAMPS), np.int64)
     options = bool(source.lossy), source.book_score == "mover", clamps
     faults, at, count = [], 0, 0
     while True:
         status, line, at, count = reader(piece.data, at, rows, count, *options)
         if not status:
-            changes = +Counter(dict(zip(_CLAMPS, clamps.tolist(), strict=True)))
-            return Decoded(arena.fit(rows[:count]), faults, changes)
-        faults.append(Fault(piece.offset + line, piece.offset + at, f"{causes[status]}: {line_at(piece.data, line)}"))
+            return Decoded(arena.fit(rows[:count]), faults, clamp_counts(clamps))
+        faults.append(Fault(piece.offset + line, piece.offset + at, f"{causes[status]}: {_line_at(piece.data, line)}"))
 
 
 class TextFormat(Format):
