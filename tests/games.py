@@ -12,6 +12,32 @@ from typing import NamedTuple
 
 import chess
 
+AWKWARD_FENS = (
+    "8/8/8/K2pP2r/8/8/8/7k w - d6 0 9",  # En passant would bare the rank.
+    "8/8/8/2PpP3/8/8/8/2r1K2k w - d6 0 9",  # It does not answer the check.
+    "8/8/8/2Pp4/4K3/8/8/7k w - d6 0 9",  # It takes the pawn that checks.
+    "4r2k/8/8/2PpP3/8/8/8/4K3 w - d6 0 9",  # One of two pawns is pinned.
+    "k7/8/8/8/6pP/8/8/K7 b - h3 0 9",
+    "4k3/8/8/8/1p5r/8/2P5/K7 w - - 0 9",
+    "8/8/8/8/k2p3R/8/4P3/K7 w - - 0 9",  # The double step leaves no square.
+    "r3k2r/1P4P1/8/8/8/8/8/R3K2R w KQkq - 3 9",  # Promotions take rooks that may castle.
+    "r3k2r/8/8/8/8/8/8/1R2KR2 b kq - 3 9",  # The king may not cross an attack, but the rook may.
+    "4k3/8/8/8/8/8/8/qRK5 w B - 0 9",  # The castling rook shields the king's square.
+    "4k3/8/8/8/8/8/8/R5KR w HA - 0 9",  # The king stays where it is.
+    "4k3/8/8/8/8/8/8/2RK1R2 w FC - 0 9",  # King and rook change places; the other rook stays.
+    "rr2k1rr/8/8/8/8/8/8/RR2K1RR b GBgb - 0 9",  # The inner rooks castle.
+    "7k/8/8/Q2Q4/8/Q7/8/K5N1 w - - 0 9",  # SAN needs a file, a rank, or both.
+    "k3r3/8/8/8/8/8/4N3/1N2K3 w - - 0 9",  # It needs neither beside a pinned knight.
+    "5k2/5p2/3N1P2/8/8/8/8/4K2R w K - 0 9",
+    "6k1/4Pppp/8/8/8/8/8/R3K3 w Q - 0 9",  # Mates, one by promoting.
+)
+
+
+def board_of(fen):
+    board = chess.Board(fen, chess960=True)
+    board.chess960 = board.has_chess960_castling_rights()
+    return board
+
 
 class Entry(NamedTuple):
     """A position as datapipe should give it back. Score and result are the mover's."""
@@ -23,9 +49,7 @@ class Entry(NamedTuple):
     result: int
 
     def board(self):
-        board = chess.Board(self.fen, chess960=True)
-        board.chess960 = board.has_chess960_castling_rights()
-        return board
+        return board_of(self.fen)
 
 
 def _choose(board, chance):

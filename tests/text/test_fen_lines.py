@@ -1,0 +1,164 @@
+import collections
+
+import chess
+import pytest
+
+import datapipe as dp
+from tests.games import AWKWARD_FENS, Entry, board_of, entries_of, plain_text, random_games
+from tests.text.samples import joined, records
+
+FOUR = "4k3/8/8/8/8/8/4P3/6K1 b - -"
+SIX = FOUR + " 7 40"
+
+
+@pytest.mark.parametrize("suffix", ["fen", "epd"])
+@pytest.mark.parametrize("chess960", [False, True])
+def test_random_games_are_read_and_written_as_python_chess_has_them(read, rewrite, suffix, chess960):
+    entries = random_games(15, chess960=chess960)
+    text, expected = joined(records(suffix, entries))
+    assert read(suffix, text) == expected
+    assert rewrite("plain", plain_text(entries), suffix)[0] == text
+
+
+def test_san_of_every_legal_move_is_that_of_python_chess(read, rewrite):
+    boards = [board_of(fen) for fen in AWKWARD_FENS] + [entry.board() for entry in random_games(15)[::20]]
+    pairs = [(board, move) for board in boards for move in board.legal_moves]
+    expected = [board.uci(move) for board, move in pairs]
+    spellings = (chess.Board.san, chess.Board.lan, chess.Board.uci)
+    texts = ["".join(f"{board.epd()} bm {spell(board, move)};\n" for board, move in pairs) for spell in spellings]
+    for text in texts:
+        assert [entry.move for entry in read("epd", text)] == expected
+        assert rewrite("epd", text, "epd")[0] == texts[0]
+
+
+@pytest.mark.parametrize(
+    ("line", "score", "ply", "result"),
+    [
+        (SIX, None, 79, None),
+        (FOUR, None, -1, None),
+        (FOUR + " 0 0", None, 1, None),
+        (SIX + " | 150 | 1.0", -150, 79, -1),
+        (SIX + "|+150|1-0", -150, 79, -1),
+        (FOUR + " | -3 | [0.5]", 3, -1, 0),
+        (SIX + " | 0 | 0", 0, 79, 1),
+        (SIX + " | 32002 | 1", None, 79, -1),
+        (SIX + " | 150 | * # unfinished", -150, 79, None),
+        (SIX + " [1.0]", None, 79, -1),
+        (SIX + " [1.0] 150", -150, 79, -1),
+        (SIX + "; [0-1]", None, 79, 1),
+        (SIX + ";1/2", None, 79, 0),
+        (SIX + " 0", None, 79, 1),
+        (FOUR + " 1-0", None, -1, -1),
+        (FOUR + " 0.5;", None, -1, 0),
+        (FOUR + ' "1/2-1/2";', None, -1, 0),
+        (FOUR + ' c9 "1-0";', None, -1, -1),
+        (SIX + '; C9 "0-1"', None, 79, 1),
+        (FOUR + ' id "a; ce 5 | \\" é"; ce -150; fmvn 40; hmvc 7; noop;', -150, 79, None),
+        (FOUR + " ce 32762;", 31995, -1, None),
+        (FOUR + " ce -32763;", -31996, -1, None),
+        (SIX + " ;D1 5 ;D2 39", None, 79, None),
+    ],
+)
+def test_every_style_of_label_gives_the_movers_values(read, line, score, ply, result):
+    (entry,) = read("txt", line)
+    assert (entry.score, entry.ply, entry.result) == (score, ply, result)
+
+
+def test_the_score_of_a_book_may_be_the_movers(read):
+    text = f"{SIX} [1.0] -150\n{SIX} | 150 | 1.0"
+    assert [entry.score for entry in read("epd", text, book_score="mover")] == [-150, -150]
+
+
+def test_the_first_of_several_best_moves_is_taken(read):
+    assert read("epd", FOUR + " bm Kd7!, Ke7; hmvc 7; fmvn 40;") == [Entry(SIX, "e8d7", None, 79, None)]
+
+
+@pytest.mark.parametrize(
+    ("labels", "cause"),
+    [
+        (" 1", "four fields, or six"),
+        (" | 150", "expected `| score | result`"),
+        (" | 1.5 | 1.0", "score must be a whole number"),
+        (" | 150 | -1", "result must be"),
+        (" | 150 | 0.7", "result must be"),
+        (" | 150 | 1.0 | 4", "expected"),
+        (" [1.0", "result must be"),
+        (" [1.0] 1.5", "expected"),
+        (" 0 1 1 0", "expected"),
+        (" e8e7 150 1-0", "expected"),
+        (' c9 "1-0";' + FOUR, "expected"),
+        (' id "open; ce 5;', "expected"),
+        (" ce 5 fmvn 3;", "expected"),
+        (" ce;", "score must be"),
+        (" hmvc -1;", "whole numbers from 0"),
+        (" bm Ke6;", "illegal or ambiguous"),
+        (" bm O-O;", "illegal or ambiguous"),
+        (" bm Ke7 ce 5;", "SAN"),
+        (" ce 40000;", "--lossy"),
+        (" | -32768 | 1.0", "--lossy"),
+        (" | -32002 | 1.0", "--lossy"),
+        (" fmvn 40000;", "--lossy"),
+    ],
+)
+def test_a_bad_line_is_named_and_costs_only_itself(read, labels, cause):
+    text = f"{SIX}\n{FOUR}{labels}\n{SIX}\n"
+    with pytest.raises(dp.DataError, match=r"input\.fen: line 2: ") as raised:
+        read("fen", text)
+    assert cause in str(raised.value)
+    assert FOUR in str(raised.value)
+    with pytest.warns(dp.DataWarning):
+        assert [entry.fen for entry in read("fen", text, on_error="skip")] == [SIX, SIX]
+
+
+def test_an_ambiguous_best_move_is_an_error(read):
+    with pytest.raises(dp.DataError, match="ambiguous"):
+        read("epd", "7k/8/8/Q2Q4/8/Q7/8/K5N1 w - - bm Qac5;")
+
+
+@pytest.mark.parametrize(
+    ("suffix", "text"),
+    [
+        ("fen", f"{FOUR}\n{SIX}\n{FOUR} [0.5]\n{SIX} | 150 | *\n{FOUR} | -150 | 0.0\n"),
+        ("epd", f'{FOUR}\n{FOUR} hmvc 7;\n{FOUR} c9 "0-1";\n{FOUR} bm Ke7; ce -32763;\n{FOUR} ce 31235;\n'),
+    ],
+)
+def test_what_is_absent_stays_absent(rewrite, suffix, text):
+    assert rewrite(suffix, text, suffix) == (text, {})
+
+
+def test_fen_lines_count_what_they_leave_out(rewrite):
+    text, changes = rewrite("epd", FOUR + " bm Ke7; hmvc 7;", "fen")
+    assert (text, changes) == (FOUR + "\n", {"move left out": 1, "halfmove clock left out": 1})
+
+
+def test_a_score_that_epd_would_turn_into_a_mate_is_an_error_or_clamped(rewrite):
+    with pytest.raises(dp.DataError, match=r"position 1: score -32500.*--lossy"):
+        rewrite("fen", FOUR + " | 32500 | *", "epd")
+    assert rewrite("fen", FOUR + " | 32500 | *", "epd", lossy=True) == (FOUR + " ce -32767;\n", {"score clamped": 1})
+
+
+@pytest.mark.parametrize(
+    ("name", "counts"),
+    [
+        ("zurichess-style-1000.epd", (1000, 0, 0, 378, 258, 364)),
+        ("ethereal-style-100.epd", (100, 100, 0, 40, 30, 30)),
+        ("cutechess-book-moves.pgn", (306, 262, 306, 0, 0, 306)),
+        ("cutechess-frc.pgn", (396, 396, 396, 206, 0, 190)),
+        ("bratko-kopec-bm.epd", (24, 0, 24, 0, 0, 0)),
+        ("chess960-fens.txt", (10000, 0, 0, 0, 0, 0)),
+        ("lichess-eval-game.pgn", (26, 25, 26, 0, 0, 26)),
+        ("lichess-eval-1.jsonl", (1, 1, 1, 0, 0, 0)),
+    ],
+)
+def test_users_files_give_their_counts(data, name, counts):
+    entries = entries_of(dp.read(data / "imports" / name))
+    results = collections.Counter(e.result if " w " in e.fen else e.result and -e.result for e in entries)
+    scored, moved = sum(e.score is not None for e in entries), sum(e.move != "0000" for e in entries)
+    assert (len(entries), scored, moved, results[1], results[0], results[-1]) == counts
+
+
+def test_real_chess960_fens_are_those_of_python_chess(data):
+    path = data / "imports/chess960-fens.txt"
+    fens = [entry.fen for entry in entries_of(dp.read(path))]
+    assert fens == [board_of(line).fen() for line in path.read_text().splitlines()]
+    assert sum(fen.split()[3] != "-" for fen in fens) == 13
