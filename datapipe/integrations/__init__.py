@@ -1,0 +1,1 @@
+"""Feeding other people's trainers: PyTorch, nnue-pytorch, and programs that read a pipe."""
