@@ -1,0 +1,1 @@
+"""How soon games end, by Cox models."""

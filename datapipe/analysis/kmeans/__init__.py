@@ -1,0 +1,1 @@
+"""Kinds of position, by k-means."""

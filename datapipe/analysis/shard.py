@@ -1,0 +1,189 @@
+"""A role that reads its own share of the files and keeps a bounded sample of it.
+
+Each row has a key, a hash of what it holds. The sample is the rows with the lowest keys, so it is the same however
+the pieces were dealt. Rows compete within pools: one for all files, or one for each, which then get equal room.
+"""
+
+import dataclasses
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Generator, Iterator
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from datapipe.analysis.tiles import Threaded
+from datapipe.board.order import game_hashes, starts_game
+from datapipe.board.positions import Positions
+from datapipe.board.record import Rows, empty_rows
+from datapipe.formats.damage import Damage
+from datapipe.formats.file import DataFile, PieceLoader
+from datapipe.formats.read import blocks
+from datapipe.formats.source import Source
+from datapipe.jit.arena import Arena
+from datapipe.jit.bits import mix, shr
+from datapipe.jit.compile import Int64Array, inline, kernel
+
+Columns: TypeAlias = dict[str, np.ndarray]
+
+PLACE_BITS = 20
+"""A key's low bits come from the row's place. They only part equal rows, of which a file may hold any number."""
+_NO_LIMIT = np.iinfo(np.int64).max
+_PIECES_AT_A_TIME = 64
+
+
+@inline
+def _key(content: int, place: int) -> int:
+    return shr(mix(content), PLACE_BITS + 1) << PLACE_BITS | shr(mix(place), 64 - PLACE_BITS)
+
+
+@kernel
+def _draw_keys(rows: Rows, seed: int, piece: int, whole_games: bool, keys: Int64Array, starts: Int64Array) -> None:
+    """Turn the games' hashes in `keys` into keys, and note the row at which each row's game starts."""
+    start = 0
+    for row in range(len(rows)):
+        if starts_game(rows, row):
+            start = row
+        starts[row] = start
+        unit = start if whole_games else row
+        keys[row] = _key(keys[row] + mix(mix(seed) + unit - start), mix(piece) + unit)
+
+
+def highest_keys(pools: dict[int, Int64Array], limit: int) -> dict[int, int]:
+    """The highest key that each pool keeps so that all keep about `limit` rows. A game is never cut."""
+    room, sizes = limit, sorted(map(len, pools.values()), reverse=True)
+    while sizes and sizes[-1] * len(sizes) < room:  # A small pool is kept whole, and leaves room for the others.
+        room -= sizes.pop()
+    if not sizes:
+        return {}
+    most = -(-room // len(sizes))
+    return {pool: int(np.partition(keys, most - 1)[most - 1]) for pool, keys in pools.items() if len(keys) >= most}
+
+
+class Share(NamedTuple):
+    """Every `step`-th piece of a file, from `first` on."""
+
+    number: int
+    name: str
+    path: str
+    source: Source
+    first: int
+    step: int
+
+
+class _SharedFile(DataFile):
+    def __init__(self, share: Share, arena: Arena) -> None:
+        super().__init__(share.path, share.source, arena)
+        self.share, self.name = share, share.name
+
+    def loaders(self) -> Iterator[PieceLoader]:
+        return itertools.islice(super().loaders(), self.share.first, None, self.share.step)
+
+
+@dataclasses.dataclass
+class Tally:
+    """What a shard has read."""
+
+    pieces: list[tuple[int, int, int, int]] = dataclasses.field(default_factory=list)  # File, piece, rows, usable rows.
+    warnings: list[tuple[int, int, str]] = dataclasses.field(default_factory=list)  # File, piece, message.
+    changes: Counter[str] = dataclasses.field(default_factory=Counter)
+    damaged_bytes: int = 0
+
+
+class Shard(Threaded):
+    """After `settle`, `sample` has the columns `rows`, `key`, `file`, `position` and those that `_usable` adds."""
+
+    whole_games = False
+    """Whether games are sampled, and each file for itself. Otherwise positions are, from all files together."""
+
+    def __init__(self, shares: list[Share], limit: int, seed: int, on_error: str, threads: int | None) -> None:
+        super().__init__(threads)
+        self._limit, self._seed = limit, seed
+        self._tally = Tally()
+        self._held: dict[int, list[Columns]] = defaultdict(list)
+        self._highest: dict[int, int] = {}
+        self._reading = self._read(shares, Damage(on_error))
+
+    def _usable(self, file: int, rows: Rows, keys: Int64Array, starts: Int64Array) -> Columns:
+        """The rows of a piece that the analysis can use, as the column `position`, with any columns of its own."""
+        return {"position": np.arange(len(rows))}
+
+    def _candidates(self, file: int, piece: int, rows: Rows, highest: int) -> tuple[int, Columns]:
+        keys, starts = game_hashes(rows), np.empty(len(rows), np.int64)
+        _draw_keys(rows, self._seed, file << 32 | piece, self.whole_games, keys, starts)
+        usable = self._usable(file, rows, keys, starts)
+        low = np.flatnonzero(keys[usable["position"]] <= highest)
+        kept = {name: column[low] for name, column in usable.items()}
+        kept |= {"rows": rows.take(kept["position"], axis=0), "key": keys[kept["position"]]}
+        return len(usable["position"]), kept | {"file": np.full(len(low), file), "piece": np.full(len(low), piece)}
+
+    def _read(self, shares: list[Share], damage: Damage) -> Generator[int, None, None]:
+        arena, held, room = Arena(), 0, 2 * self._limit
+        numbers = {share.number: itertools.count(share.first, share.step) for share in shares}
+        for block in blocks([_SharedFile(share, arena) for share in shares], self._workers.threads):
+            assert isinstance(block.file, _SharedFile)
+            file, rows = block.file.share.number, block.decoded.rows
+            piece, pool = next(numbers[file]), file if self.whole_games else 0
+            messages = damage.meet(block.file, block.piece, block.decoded.faults)
+            usable, kept = self._candidates(file, piece, rows, self._highest.get(pool, _NO_LIMIT))
+            self._held[pool].append(kept)
+            self._tally.pieces.append((file, piece, len(rows), usable))
+            self._tally.warnings += [(file, piece, message) for message in messages]
+            self._tally.changes += block.decoded.changes
+            self._tally.damaged_bytes = damage.bytes
+            held += len(kept["key"])
+            if held > room:
+                held = self._prune(highest_keys(self.keys(), self._limit))
+                room = 2 * max(held, self._limit)
+            yield len(rows)
+        self._prune(highest_keys(self.keys(), self._limit))
+
+    def _prune(self, highest: dict[int, int]) -> int:
+        self._highest |= highest
+        for pool, parts in self._held.items():
+            whole = _joined(parts)
+            low = np.flatnonzero(whole["key"] <= self._highest.get(pool, _NO_LIMIT))
+            parts[:] = [{name: column.take(low, axis=0) for name, column in whole.items()}]
+        return sum(len(parts[0]["key"]) for parts in self._held.values())
+
+    def read_on(self) -> list[int]:
+        """Read some more pieces, and give their numbers of rows. None are left when the list is empty."""
+        return list(itertools.islice(self._reading, _PIECES_AT_A_TIME))
+
+    def tally(self) -> Tally:
+        return self._tally
+
+    def keys(self) -> dict[int, Int64Array]:
+        return {pool: np.concatenate([part["key"] for part in parts]) for pool, parts in self._held.items()}
+
+    def settle(self, highest: dict[int, int], first_rows: dict[tuple[int, int], int]) -> int:
+        """Keep the final sample, and count each `position` from the start of its file. Give the sample's size."""
+        self._prune(highest)
+        nothing = self._candidates(0, 0, empty_rows(0), 0)[1]
+        self.sample = _joined([nothing, *(parts[0] for parts in self._held.values())])
+        self._held.clear()
+        pieces, which = np.unique(self.sample["file"] << 32 | self.sample.pop("piece"), return_inverse=True)
+        self.sample["position"] += np.array([first_rows[divmod(int(p), 1 << 32)] for p in pieces], np.int64)[which]
+        return len(which)
+
+    def _cite(self, row: int) -> dict[str, Any]:
+        """Where a row of the sample is, and its board."""
+        fen = Positions(self.sample["rows"][row : row + 1]).fens()[0]
+        return {"file": int(self.sample["file"][row]), "position": int(self.sample["position"][row]), "fen": fen}
+
+    def close(self) -> None:
+        self._reading.close()
+        super().close()
+
+
+def _joined(parts: list[Columns]) -> Columns:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def sum_by(groups: Int64Array, count: int, *columns: np.ndarray) -> np.ndarray:
+    """Each group's sum of each column, as an array (count, columns).
+
+    Terms are rounded to multiples of 2 ** -20, so that sums below 2 ** 33 are exact in any order.
+    """
+    sums = [np.bincount(groups, np.rint(column * 2.0**20), count) for column in columns]
+    return np.stack(sums, axis=1) / 2.0**20

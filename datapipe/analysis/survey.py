@@ -1,0 +1,125 @@
+"""The coordinator's side of every analysis: deal the files to shards, agree on a sample, and map calls over it."""
+
+import contextlib
+import dataclasses
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from datapipe import checks
+from datapipe.analysis.shard import Shard, Share, Tally, highest_keys
+from datapipe.cluster.engine import Engine, open_engine, results
+from datapipe.cluster.local import LocalEngine
+from datapipe.cluster.roles import Role
+from datapipe.errors import DataError, RunError
+from datapipe.formats.damage import check_on_error, warn
+from datapipe.formats.file import DataFile, open_files
+from datapipe.formats.source import Sources, as_sources
+from datapipe.jit.arena import Arena
+from datapipe.threads import thread_count
+
+MAX_SAMPLE = 16_000_000  # The fixed-point sums have room for 2 ** 24 rows.
+MAX_SHARDS = 256
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Options:
+    """What every analysis takes. Only `sample` and `seed` can change its result."""
+
+    sample: int = 1_000_000
+    seed: int = 0
+    shards: int = 1
+    engine: str | Engine = "local"
+    address: str | None = None
+    threads: int | None = None
+    on_error: str = "raise"
+    progress: Callable[[int], object] | None = None
+    """Is told of each further number of positions read."""
+
+    def __post_init__(self) -> None:
+        checks.whole_number("sample", self.sample, 1, MAX_SAMPLE)
+        checks.whole_number("seed", self.seed, 0, 2**63 - 1)
+        checks.whole_number("shards", self.shards, 1, MAX_SHARDS)
+        thread_count(self.threads)
+        check_on_error(self.on_error)
+
+
+def _deal(files: list[DataFile], shards: int) -> list[list[Share]]:
+    """Pieces go to the shards in turn. A file that can only be read through goes whole."""
+    hands: list[list[Share]] = [[] for _ in range(shards)]
+    turn = 0
+    for number, file in enumerate(files):
+        pieces, step = (1, 1) if file.sequential else (file.piece_count, shards)
+        for first in range(min(pieces, shards)):
+            hands[(turn + first) % shards].append(Share(number, file.name, file.path, file.source, first, step))
+        turn += pieces
+    return hands
+
+
+class Survey:
+    """Shards that have read the files and hold the sample."""
+
+    def __init__(self, engine: Engine, shards: list[Role], files: list[DataFile], options: Options) -> None:
+        self.engine, self.shards, self.files = engine, shards, files
+        while counts := [count for some in self.map("read_on") for count in some]:
+            if options.progress:
+                options.progress(sum(counts))
+        tallies: list[Tally] = self.map("tally")
+        latest_first = sorted((warning for tally in tallies for warning in tally.warnings), reverse=True)
+        warn(list({file: message for file, _, message in latest_first}.values())[::-1])
+
+        self.positions, first_rows, usable = [0] * len(files), {}, 0
+        for file, piece, rows, usable_rows in sorted(piece for tally in tallies for piece in tally.pieces):
+            first_rows[file, piece] = self.positions[file]
+            self.positions[file] += rows
+            usable += usable_rows
+        highest = highest_keys(self._keys(), options.sample) if usable > options.sample else {}
+        self.size: int = sum(self.map("settle", highest, first_rows))
+        self.report = {
+            "read": sum(self.positions),
+            "usable": usable,
+            "used": self.size,
+            "sampled": self.size < usable,
+            "damaged_bytes": sum(tally.damaged_bytes for tally in tallies),
+            "changes": dict(sorted(sum((tally.changes for tally in tallies), Counter[str]()).items())),
+        }
+
+    def _keys(self) -> dict[int, np.ndarray]:
+        held = self.map("keys")
+        pools = {pool for keys in held for pool in keys}
+        return {pool: np.concatenate([keys[pool] for keys in held if pool in keys]) for pool in pools}
+
+    def map(self, method: str, *arguments: Any) -> list[Any]:
+        return results(self.engine.call(shard, method, *arguments) for shard in self.shards)
+
+    def total(self, method: str, *arguments: Any) -> np.ndarray:
+        """The sum of the shards' arrays, which hold whole numbers or fixed point so that order cannot matter."""
+        first, *others = self.map(method, *arguments)
+        return sum(others, first)
+
+    def located(self, entry: dict[str, Any]) -> dict[str, Any]:
+        """A shard's entry for a report, with the file's name in place of its number."""
+        return {"path": self.files[entry["file"]].name} | {key: entry[key] for key in entry if key != "file"}
+
+    def refuse(self, cause: str) -> DataError:
+        others = len(self.files) - 1
+        return DataError(f"{self.files[0].name}{f' and {others} more' if others else ''}: {cause}")
+
+
+@contextlib.contextmanager
+def survey(paths: Sources, kind: type[Shard], options: Options) -> Iterator[Survey]:
+    files = open_files(as_sources(paths), Arena())
+    with contextlib.ExitStack() as cleanup:
+        engine = options.engine
+        if not isinstance(engine, Engine):
+            engine = cleanup.enter_context(open_engine(engine, options.address))
+        for file in files:
+            if file.is_pipe and not isinstance(engine, LocalEngine):
+                raise RunError(f"{file.name}: a pipe cannot reach Ray's workers; save it to a file first")
+        shards = [Role("shard", 0, number) for number in range(options.shards)]
+        for shard, hand in zip(shards, _deal(files, options.shards), strict=True):
+            engine.start(shard, kind, hand, int(options.sample), int(options.seed), options.on_error, options.threads)
+            cleanup.callback(engine.kill, shard)
+        yield Survey(engine, shards, files, options)

@@ -1,0 +1,1 @@
+"""Histogram gradient-boosted trees on a parameter server."""

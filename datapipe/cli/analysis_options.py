@@ -1,0 +1,82 @@
+"""What the three analyses' commands share."""
+
+import argparse
+import os
+from collections.abc import Callable
+from typing import Any
+
+from datapipe.cli.engine_options import add_engine, engine_from
+from datapipe.cli.options import UsageError, add_json, add_reading, positive, sources_from, usage_errors
+from datapipe.cli.output import print_json, printable, progress
+from datapipe.errors import RunError
+from datapipe.plotting import check_plot, figure
+
+Report = dict[str, Any]
+
+
+def add_analysis(parser: argparse.ArgumentParser, *, model: str, unit: str = "positions") -> None:
+    parser.add_argument("files", nargs="+", metavar="FILES", help="data files, or patterns such as 'data/*.binpack'")
+    add_json(parser)
+    parser.add_argument("--plot", metavar="FILE", help="draw the result: .png, .svg or .pdf")
+    parser.add_argument("--save", metavar="FILE", help=f"save the model, {model}, as JSON")
+    parser.add_argument("--force", action="store_true", help="replace the plot or the model if it exists")
+    parser.add_argument(
+        "--sample", type=positive, default=1_000_000, metavar="N", help=f"use about so many {unit} at most (1000000)"
+    )
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="seeds every random choice (0)")
+    parser.add_argument("--shards", type=positive, default=1, metavar="N", help="roles that share the work (1)")
+    add_reading(parser)
+    add_engine(parser)
+
+
+def _check_outputs(arguments: argparse.Namespace, inputs: list[str]) -> None:
+    taken = set(map(os.path.realpath, inputs))
+    for path in filter(None, (arguments.save, arguments.plot)):
+        real = os.path.realpath(path)
+        if real in taken:
+            raise UsageError(f"{path}: an output cannot also be an input or the other output")
+        if os.path.isdir(real) or not os.path.isdir(os.path.dirname(real)):
+            raise UsageError(f"{path}: an output must be a file in a folder that exists")
+        if os.path.exists(real) and not arguments.force:
+            raise RunError(f"{path}: already exists; --force replaces it")
+        taken.add(real)
+    if arguments.plot:
+        check_plot(arguments.plot)
+
+
+def run_analysis(
+    arguments: argparse.Namespace,
+    analyse: Callable[..., Any],
+    show: Callable[[Report], None],
+    draw: Callable[[Any, Report], None],
+) -> int:
+    from datapipe.analysis.survey import Options
+
+    sources = sources_from(arguments, arguments.files)
+    options = {name: getattr(arguments, name) for name in ("sample", "seed", "shards", "threads", "on_error")}
+    with usage_errors():
+        Options(**options)
+        _check_outputs(arguments, [path for source in sources for path in source.paths()])
+    with engine_from(arguments) as engine, progress(None, " positions") as bar:
+        found = analyse(sources, engine=engine, progress=bar.update, **options)
+    if arguments.save:
+        found.model.save(arguments.save)
+    if arguments.plot:
+        with figure(arguments.plot, size=(11, 5.5)) as drawing:
+            draw(drawing, found.report)
+    (print_json if arguments.json else show)(found.report)
+    return 0
+
+
+def print_reading(report: Report, unit: str = "positions") -> None:
+    used = f"a sample of {report['used']:,} of {report['usable']:,}" if report["sampled"] else f"{report['used']:,}"
+    print(f"Read {report['read']:,} positions and used {used} {unit}.")
+    if report["damaged_bytes"]:
+        print(f"Passed over {report['damaged_bytes']:,} damaged bytes.")
+    for change, count in report["changes"].items():
+        print(f"{change}: {count:,}")
+
+
+def short_name(path: str) -> str:
+    """For a plot's label."""
+    return printable(path if len(path) <= 32 else f"...{path[-29:]}")
