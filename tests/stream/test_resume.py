@@ -1,0 +1,141 @@
+import dataclasses
+import glob
+import itertools
+import json
+import random
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import datapipe as dp
+from datapipe.formats.file import DataFile
+from tests.stream.common import digest, run
+
+FIXTURE = Path(__file__).parents[1] / "fixtures/stream-state-v1.json"
+
+
+def state_after(stream, count, **options):
+    with stream.open(**options) as batches:
+        for _ in range(count):
+            next(batches)
+        return json.loads(json.dumps(batches.state()))
+
+
+@pytest.fixture(scope="module")
+def recipes(parts, sample, tmp_path_factory):
+    packed = tmp_path_factory.mktemp("packed") / "a.plain.zst"
+    dp.write(packed, sample[:70_000])
+    files = sorted(glob.glob(parts))
+    return {
+        "default": (dp.Stream(parts), {}),
+        "unmatched": (dp.Stream(parts, match=None), {}),
+        "weighed": (dp.Stream(parts, match=dp.Match(mode="weigh")), {}),
+        "joint": (dp.Stream(parts, match=dp.Match(key=("phase", "result"), target="uniform", tolerance=0.2)), {}),
+        "mixed": (dp.Stream({parts: 3, files[0]: 1, packed: 0.5}), {}),
+        "compressed": (dp.Stream([*files[:9], packed]), {}),
+        "rank": (dp.Stream(parts), {"rank": 1, "world_size": 2}),
+        "shared rank": (dp.Stream(dp.sample_path(), holdout=0.1), {"rank": 2, "world_size": 3}),
+    }
+
+
+@pytest.mark.parametrize(
+    "name", ["default", "unmatched", "weighed", "joint", "mixed", "compressed", "rank", "shared rank"]
+)
+def test_a_state_goes_on_with_the_batches_that_would_have_come(recipes, small_windows, name):
+    stream, options = recipes[name]
+    stream = dataclasses.replace(stream, batch_size=9000)
+    with stream.open(threads=2, epochs=2, **options) as batches:
+        states, digests, reports = [batches.state()], [], [None]
+        for batch in batches:
+            digests.append(digest(batch))
+            states.append(json.loads(json.dumps(batches.state(), allow_nan=False)))
+            reports.append(batches.report())
+        last = batches.report()
+    for count in (0, *random.Random(name).sample(range(1, len(digests)), 4), len(digests)):
+        with stream.open(threads=1 + count % 4, epochs=2, state=states[count], **options) as batches:
+            assert batches.state() == states[count]
+            assert count == 0 or batches.report() == reports[count]
+            assert [digest(batch) for batch in batches] == digests[count:]
+            assert batches.report() == last
+
+
+def test_a_state_opens_in_another_process_with_the_files_moved(tmp_path):
+    stream = dp.Stream(dp.sample_path())
+    (tmp_path / "state.json").write_text(json.dumps(state_after(stream, 30)))
+    shutil.copy(dp.sample_path(), tmp_path / "moved.binpack")
+    script = (
+        "import json, sys, datapipe as dp; from tests.stream.common import digest\n"
+        "print(digest(next(dp.Stream(sys.argv[1]).open(state=json.load(open(sys.argv[2]))))))"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", script, tmp_path / "moved.binpack", tmp_path / "state.json"])
+    with stream.open() as batches:
+        assert printed.decode().strip() == digest(next(itertools.islice(batches, 30, None)))
+
+
+def test_resuming_far_in_reads_only_what_lies_ahead(parts, small_windows, monkeypatch):
+    stream = dp.Stream(parts, batch_size=5000, features=None)
+    state, loaded, load = state_after(stream, 170), [], DataFile.load
+    monkeypatch.setattr(DataFile, "load", lambda file, index: loaded.append(file) or load(file, index))
+    state_after(stream, 1, threads=1, state=state)
+    assert state["epoch"] >= 4 and 0 < len(loaded) < 40
+
+
+def test_another_stream_is_refused_with_the_difference(tmp_path):
+    stream = dp.Stream(dp.sample_path())
+    state, whole = state_after(stream, 2), dp.sample_path().read_bytes()
+    (tmp_path / "longer.binpack").write_bytes(whole * 2)
+    (tmp_path / "changed.binpack").write_bytes(whole[:-1] + bytes([whole[-1] ^ 128]))
+    for change, words in (
+        ({"seed": 5}, "seed was 0 and is 5"),
+        ({"batch_size": 8}, "batch_size"),
+        ({"skip": dp.Skip(capture=False)}, "skip.capture"),
+        ({"match": None}, "match was True"),
+        ({"match": dp.Match(target=lambda pieces: pieces)}, "match.target"),
+        ({"paths": [dp.sample_path()] * 2}, "1 files and there are 2"),
+        ({"paths": tmp_path / "longer.binpack"}, "longer.binpack, had"),
+        ({"paths": tmp_path / "changed.binpack"}, "other content"),
+    ):
+        with pytest.raises(ValueError, match=words):
+            dataclasses.replace(stream, **change).open(state=state)
+    with pytest.raises(ValueError, match="world_size was 1 and is 2"):
+        stream.open(state=state, world_size=2)
+
+
+def test_a_damaged_or_later_state_is_refused():
+    stream = dp.Stream(dp.sample_path())
+    state = state_after(stream, 2)
+    for change, words in (
+        ({"version": 2}, "later version"),
+        ({"version": None}, "not a state"),
+        ({"offset": -1}, "damaged"),
+        ({"offset": 10**9}, "past the end"),
+        ({"window": {}}, "damaged"),
+        ({"window": state["window"] | {"taken": [1] * 99}}, "damaged"),
+        ({"counters": state["counters"] | {"distinct": "many"}}, "damaged"),
+    ):
+        with pytest.raises(ValueError, match=words):
+            state_after(stream, 1, state=state | change)
+
+
+def test_a_state_of_an_older_plan_resumes_at_the_start_of_its_epoch(parts, small_windows):
+    stream = dp.Stream(parts, features=None)
+    state = state_after(stream, 18) | {"plan": 0, "window": "in a layout of its own"}
+    with pytest.warns(dp.DataWarning, match="start of epoch 1"):
+        resumed = run(stream, epochs=2, state=state)[0]
+    assert resumed.fens()[:500] == run(stream, epochs=2)[0][len(run(stream)[0]) :][:500].fens()
+
+
+def test_counters_go_past_32_bits():
+    stream = dp.Stream(dp.sample_path(), features=None)
+    state = state_after(stream, 0)
+    state["counters"]["source_read"], state["epoch"], state["window"]["rounds"] = [1 << 40], 1 << 33, [1 << 33]
+    assert run(stream, epochs=(1 << 33) + 1, state=state)[1]["read"] == (1 << 40) + 400_092
+
+
+def test_the_state_of_version_1_resumes_with_the_batch_that_it_did():
+    saved = json.loads(FIXTURE.read_text())
+    with dp.Stream([dp.sample_path()] * 12).open(state=saved["state"]) as batches:
+        assert digest(next(batches)) == saved["next batch"]
