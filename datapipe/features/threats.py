@@ -112,7 +112,7 @@ def _index(attacker: int, target: int, pair: int) -> int:
 
 @routine
 def write(board: Board, shift: int, white: Int32Array, black: Int32Array, at: int, pairs: Int32Array) -> int:
-    """`pairs` is scratch of PAIRS. Returns TOO_MANY past the width, which takes more promotions than a game can have."""
+    """`pairs` is scratch of PAIRS. Returns TOO_MANY past the width, which no game has enough promotions for."""
     count = _list_attacks(board, pairs)
     if count > WIDTH:
         return TOO_MANY

@@ -25,7 +25,6 @@ def _highest_level(
     wanted: Float64Array,
     tolerance: float,
     fewest_rows: float,
-    most_rows: float,
     top: float,
     quotas: Float64Array,
 ) -> None:
@@ -40,7 +39,7 @@ def _highest_level(
         for bin in range(len(quotas)):
             gap += abs(taken[bin] + quotas[bin] - (before + rows) * wanted[bin])
         fits = level <= before + rows or gap <= 2 * (tolerance + _SLACK) * (before + rows)
-        if (fits or rows <= fewest_rows) and rows <= most_rows * (1 + _SLACK):
+        if fits or rows <= fewest_rows:
             low = level
         else:
             high = level
@@ -69,9 +68,7 @@ def quotas(
     rows = int(have.sum())
     exact = np.empty(len(have))
     fewest = min_keep * (seen + rows) - int(taken.sum())
-    _highest_level(
-        have * max_copies, taken, wanted, float(tolerance), float(fewest), float(rows), float(seen + rows), exact
-    )
+    _highest_level(have * max_copies, taken, wanted, float(tolerance), float(fewest), float(seen + rows), exact)
     whole = exact.astype(np.int64)
     remainder = int(exact.sum() * (1 + _SLACK) + 1e-9) - int(whole.sum())
     fractions = (exact - whole).round(7)  # Rounding noise must not break ties.

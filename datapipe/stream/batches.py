@@ -41,7 +41,7 @@ def _inputs(sources: tuple[Source, ...], weights: list[float] | None, arena: Are
 
 
 class Batches:
-    """An iterator of batches, from `Stream.open`. Leaving its `with` block, an error, or dropping it stops its threads."""
+    """The iterator from `Stream.open`. Leaving its `with` block, an error, or dropping it stops its threads."""
 
     def __init__(
         self,

@@ -13,7 +13,6 @@ from datapipe.jit.arena import Arena
 from datapipe.jit.compile import Float64Array, Int32Array, Int64Array, kernel
 from datapipe.jit.memory import address_of, load64, prefetch, store64
 from datapipe.sampling.draws import draw, draw_each
-from datapipe.sampling.quotas import split_quotas
 from datapipe.sampling.select import select
 from datapipe.stream.match import Match
 from datapipe.stream.matcher import Matcher
@@ -26,7 +25,8 @@ from datapipe.threads import Workers
 
 BUFFER_ROWS = WINDOW_ROWS = 1_000_000
 _BUFFER_COUNTS = 1 << 22  # Bounds the pieces' histograms when a key has very many bins.
-_LOOK_AHEAD = 24
+_TELLING_ROWS = 500  # A smaller piece can lack many bins by chance.
+_PREFETCHED = 24
 
 
 class _Member(NamedTuple):
@@ -41,7 +41,7 @@ class _Member(NamedTuple):
 @kernel
 def _copy_picks(rows: Rows, bins: Int32Array, picks: Int64Array, to_rows: Rows, to_bins: Int32Array) -> None:
     for at in range(len(picks)):
-        ahead = address_of(rows, load64(picks, min(at + _LOOK_AHEAD, len(picks) - 1)) * ROW_WORDS)
+        ahead = address_of(rows, load64(picks, min(at + _PREFETCHED, len(picks) - 1)) * ROW_WORDS)
         prefetch(ahead)
         prefetch(ahead + 8 * ROW_WORDS - 1)
         row = load64(picks, at)
@@ -85,7 +85,7 @@ class WindowMaker:
         rows, bins = take_rows(self._arena, 0), np.empty(0, np.int32)
         draw_each(0, nothing)
         if self._matcher:
-            self._matcher.pick(nothing)
+            self._matcher.split(nothing[None], 0)
             _fill(Share(rows, bins, 0), _Member(Survivors(rows, bins, nothing, 0, nothing), 0, 0, 0), nothing)
 
     def windows(self, epochs: int | None) -> Generator[Window, None, None]:
@@ -112,7 +112,8 @@ class WindowMaker:
         return Window(shares, key, before, progress.copy(), self._weights, warnings)
 
     def _buffer(self) -> list[_Member]:
-        tally, members, rows, pieces = self._progress.tally, [], 0, 0
+        members: list[_Member] = []
+        tally, rows, pieces = self._progress.tally, 0, 0
         while not self._mixer.epoch_ended and len(members) * len(tally.served) < _BUFFER_COUNTS:
             for task, survivors, _, piece, faults in self._mixer.take():
                 if piece:
@@ -138,13 +139,12 @@ class WindowMaker:
         have, takes = haves.sum(axis=0), haves
         if matcher:
             matcher.serve(have)
-            if not (progress.epoch or place.buffers or self._mixer.epoch_ended) and matcher.may_lack_bins:
-                for sifted in self._mixer.sample():
-                    matcher.serve(sifted.survivors.have)
+            if not self._mixer.epoch_ended and not place.looked_ahead:
+                self._look_ahead(matcher, haves)
 
         if matcher and self._match and self._match.mode == "pick" and members:
             key = draw(self._stream.seed, "split", self._rank, progress.epoch, place.buffers)
-            takes = split_quotas(matcher.pick(have), haves, draw_each(key, np.arange(len(have))))
+            takes = matcher.split(haves, key)
             shares = self._copy_out(members, takes)
         else:
             shares = [Share(member.survivors.rows, member.survivors.bins, member.source) for member in members]
@@ -159,6 +159,22 @@ class WindowMaker:
         if matcher:
             self._warnings += matcher.warnings(self._mixer.epoch_ended)
         return shares
+
+    def _look_ahead(self, matcher: Matcher, haves: Int64Array) -> None:
+        """Where pieces are unlike each other, a buffer says little about its epoch, so count what is to come."""
+        progress, have = self._progress, haves.sum(axis=0)
+        lopsided = False
+        if not progress.epoch and not progress.place.buffers and matcher.may_lack_bins:
+            sample = [sifted.survivors.have for sifted in self._mixer.sample()]
+            matcher.serve(sum(sample, have))
+            # Sorted files can hide a rare bin from any sample.
+            lopsided = any(
+                matcher.wanted[one == 0].sum() > 0.5 for one in (*haves, *sample) if one.sum() > _TELLING_ROWS
+            )
+        if (lopsided or matcher.lacks(have)) and self._mixer.can_count_ahead:
+            progress.place.looked_ahead = 1
+            if (coming := self._mixer.count_ahead(progress.epoch)) is not None:
+                matcher.expect(coming + have)
 
     def _copy_out(self, members: list[_Member], takes: Int64Array) -> list[Share]:
         sizes = takes.sum(axis=1).tolist()

@@ -6,13 +6,10 @@ from typing import Any
 import numpy as np
 
 from datapipe.board.record import Rows, fields
-from datapipe.errors import DataError
 from datapipe.formats.damage import warn
 from datapipe.jit.arena import Arena
-from datapipe.jit.compile import Int64Array
 from datapipe.rules.skip import Skip, as_skip
-from datapipe.sampling.draws import draw, draw_each
-from datapipe.sampling.quotas import split_quotas
+from datapipe.sampling.draws import draw
 from datapipe.sampling.select import select
 from datapipe.stream.buffers import BUFFER_ROWS
 from datapipe.stream.match import Match, as_match, key_of
@@ -32,16 +29,15 @@ class Filter:
             feeds=1, sources=1, rules=len(self._sifter.rule_names), bins=self._sifter.key.size
         )
         self._matcher = self._match and Matcher(self._match, self._progress)
-        self._plan: Int64Array | None = None
 
     def survey(self, blocks: Iterable[Rows]) -> None:
         """Count the bins of the very blocks that `apply` will get. The match is then exact however they are sorted."""
         if self._matcher:
-            haves = [self._sift(number, rows).have for number, rows in enumerate(blocks)]
-            self._plan = self._takes(np.array(haves)) if haves else None
+            counts = (self._sift(number, rows).have for number, rows in enumerate(blocks))
+            self._matcher.expect(sum(counts, np.zeros_like(self._progress.place.coming)))
 
     def apply(self, blocks: Iterable[Rows]) -> Iterator[Rows]:
-        """The kept rows. Without a survey, they are matched a buffer at a time."""
+        """The kept rows. Without a survey, each buffer can only make up for those before it."""
         tally, buffer, rows = self._progress.tally, [], 0
         for number, block in enumerate(blocks):
             survivors = self._sift(number, block)
@@ -49,7 +45,7 @@ class Filter:
             tally.skipped += survivors.skipped
             buffer.append((number, survivors))
             rows += len(survivors.rows)
-            if rows >= BUFFER_ROWS or not self._matcher or self._plan is not None:
+            if rows >= BUFFER_ROWS or not self._matcher:
                 yield from self._drain(buffer)
                 buffer, rows = [], 0
         if buffer:
@@ -64,22 +60,14 @@ class Filter:
         fields(rows)["place"] = np.arange(len(rows))  # Blocks may be joined from several pieces.
         return self._sifter.sift_rows(rows, draw(self._seed, "rules", number))
 
-    def _takes(self, haves: Int64Array) -> Int64Array:
-        if not self._matcher:
-            return haves
-        have = haves.sum(axis=0)
-        self._matcher.serve(have)
-        offsets = draw_each(draw(self._seed, "split", self._progress.place.buffers), np.arange(len(have)))
-        return split_quotas(self._matcher.pick(have), haves, offsets)
-
     def _drain(self, buffer: list[tuple[int, Survivors]]) -> Iterator[Rows]:
-        haves = np.array([survivors.have for _, survivors in buffer])
-        takes = self._takes(haves) if self._plan is None else self._plan[[number for number, _ in buffer]]
-        self._progress.count_buffer(haves, takes)
-        self._progress.tally.source_delivered += takes.sum()
+        progress = self._progress
+        haves = takes = np.array([survivors.have for _, survivors in buffer])
+        if self._matcher:
+            takes = self._matcher.split(haves, draw(self._seed, "split", progress.place.buffers))
+        progress.count_buffer(haves, takes)
+        progress.tally.source_delivered += takes.sum()
         for (number, survivors), take in zip(buffer, takes, strict=True):
-            if take[survivors.have == 0].any():
-                raise DataError("an input changed between the pass that counted it and the pass that filters it")
             if self._matcher:
                 picks = select(survivors.bins, survivors.have, take, draw(self._seed, "pick", number))
                 yield survivors.rows.take(picks, axis=0)

@@ -3,7 +3,8 @@
 import numpy as np
 
 from datapipe.jit.compile import Float64Array, Int64Array
-from datapipe.sampling.quotas import quotas
+from datapipe.sampling.draws import draw_each
+from datapipe.sampling.quotas import quotas, split_quotas
 from datapipe.sampling.targets import distance, shares
 from datapipe.stream.match import Match, key_of, weights_of
 from datapipe.stream.progress import Progress
@@ -37,11 +38,22 @@ class Matcher:
         open_ended = self._match.target == "uniform" or key_of(self._match).open_ended
         return open_ended or self._unserved.sum() > _MASS_WORTH_A_SEARCH
 
-    def pick(self, have: Int64Array) -> Int64Array:
-        """The rows to take from each bin of a buffer."""
-        match, place = self._match, self._progress.place
-        return quotas(
-            have,
+    def lacks(self, have: Int64Array) -> bool:
+        """Whether rows with these counts could not come within the tolerance, whatever was picked."""
+        return bool(self.wanted[have == 0].sum() > max(self._match.tolerance, _MASS_WORTH_A_SEARCH))
+
+    def expect(self, coming: Int64Array) -> None:
+        """Plan for the epoch's remaining survivors as a whole, and take each bin's rows at one rate as they come."""
+        self.serve(coming)
+        self._progress.place.coming[:] = coming
+
+    def split(self, haves: Int64Array, key: int) -> Int64Array:
+        """The rows to take from each bin of each of a buffer's pieces."""
+        match, place, have = self._match, self._progress.place, haves.sum(axis=0)
+        self.serve(have)
+        coming = np.maximum(place.coming, have)
+        planned = quotas(
+            coming,
             self.wanted,
             tolerance=match.tolerance,
             max_copies=match.max_copies,
@@ -49,12 +61,15 @@ class Matcher:
             taken=place.taken,
             seen=place.seen,
         )
+        take = np.rint(planned * (have / np.maximum(coming, 1))).astype(np.int64)
+        return split_quotas(take, haves, draw_each(key, np.arange(len(have))))
 
     def weigh(self, have: Int64Array) -> Float64Array:
         """The weight of a row in each bin of a buffer. Weights average 1 but for the cap."""
         place = self._progress.place
-        lacking = (place.seen + have.sum()) * self.wanted - place.mass
-        weights = (lacking / np.maximum(have, 1)).clip(0, self._match.max_weight)
+        coming = np.maximum(place.coming, have)
+        lacking = (place.seen + coming.sum()) * self.wanted - place.mass
+        weights = (lacking / np.maximum(coming, 1)).clip(0, self._match.max_weight)
         return weights.astype(np.float32).astype(np.float64)
 
     def warnings(self, epoch_ended: bool) -> list[str]:
@@ -63,7 +78,7 @@ class Matcher:
         gap = distance(place.mass, self.wanted)
         rounding = np.count_nonzero(self.wanted) / max(2 * place.mass.sum(), 1)
         missed = gap > match.tolerance + min(rounding, _NOTABLE_MASS) + 1e-6
-        place.missed = place.missed + 1 if missed else 0
+        place.missed = place.missed + 1 if missed and not place.coming.any() else 0
         if self._warned or not place.mass.any():
             return []
         if missed and (epoch_ended or place.missed >= _PATIENCE):
@@ -75,7 +90,7 @@ class Matcher:
                 f"{key.label(bin)} is {got[bin]:.2%} of the rows and should be {self.wanted[bin]:.2%}. "
                 f"Add data with such positions, {remedy}, or give that bin less weight"
             )
-        elif self._unserved.sum() > max(match.tolerance, _NOTABLE_MASS):
+        elif self._unserved.sum() > max(match.tolerance, _NOTABLE_MASS) and (epoch_ended or place.buffers >= _PATIENCE):
             message = (
                 f"bins with {self._unserved.sum():.0%} of the target's weight have no rows, such as "
                 f"{key.label(int(np.argmax(self._unserved)))}, so only the others are matched. "

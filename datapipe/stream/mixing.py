@@ -6,10 +6,13 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from datapipe.errors import DataError
+from datapipe.jit.compile import Int64Array
 from datapipe.stream.pieces import PieceReader, Sifted
 from datapipe.stream.plan import Feed
 from datapipe.stream.progress import Place
 from datapipe.threads import Workers
+
+_COUNTED_AHEAD = 2048  # Pieces. With more to come, each bin returns often enough for buffers to make up for each other.
 
 
 class Mixer:
@@ -53,7 +56,7 @@ class Mixer:
         place.elsewhere += taken[0].elsewhere
         place.pieces[number] += 1
         if not taken[0].task.left:
-            if len(self._feeds) > 1 and not place.read[number] and not place.elsewhere and self._is_whole(number):
+            if len(self._feeds) > 1 and not (place.rounds[number] or place.read[number] or place.elsewhere):
                 source = self._feeds[number].inputs[0].file.source.path
                 raise DataError(f"{source}: has a weight, but no positions to read")
             place.rounds[number] += 1
@@ -70,9 +73,21 @@ class Mixer:
         tasks = (task for feed in self._feeds for task in feed.sample())
         return self._workers.in_order(functools.partial(self._reader, task) for task in tasks)
 
-    def _is_whole(self, number: int) -> bool:
-        """Whether the round that the feed is ending lies wholly in this epoch, as its first does."""
-        return not self._place.rounds[number]
+    @property
+    def can_count_ahead(self) -> bool:
+        """Whether reading the rest of the epoch twice is possible, and does not take too long."""
+        left = sum(feed.expected - done for feed, done in zip(self._feeds, self._place.pieces, strict=True))
+        return left <= _COUNTED_AHEAD and not any(one.file.is_pipe for feed in self._feeds for one in feed.inputs)
+
+    def count_ahead(self, epoch: int) -> Int64Array | None:
+        """The survivors in each bin from here to the epoch's end, or None if that is too far after all."""
+        scout = Mixer(self._feeds, self._weights, self._reader, self._workers, self._place.copy(), epoch + 1)
+        coming = np.zeros_like(self._place.taken)
+        for _ in range(2 * _COUNTED_AHEAD):  # Feeds may go round again, and compressed ones be longer than guessed.
+            coming += sum(sifted.survivors.have for sifted in scout.take())
+            if scout.epoch_ended:
+                return coming
+        return None
 
     def _live(self) -> list[int]:
         """All feeds but those that had nothing for this rank."""

@@ -49,7 +49,7 @@ class Feed:
         pieces = int(self._starts[-1]) + sum(one.file.piece_count for one in self._sequential)
         self.shared = world_size > 1 and pieces < _PIECES_A_RANK * world_size
         self._takers = 1 if self.shared else world_size
-        self._expected = pieces // self._takers
+        self.expected = pieces // self._takers
 
     def tasks(self, round: int, start: int, stop_round: int | None) -> Iterator[Task]:
         """From a round's `start`-th piece on. Every round has at least one task."""
@@ -57,7 +57,7 @@ class Feed:
             items = self._round(number, start)
             item = next(items, (self.inputs[0], 0, empty_piece))
             for done, following in enumerate(itertools.chain(items, [None]), start + 1):
-                yield Task(*item, number, self.shared, max(self._expected - done, 1) if following else 0)
+                yield Task(*item, number, self.shared, max(self.expected - done, 1) if following else 0)
                 item = following or item
             start = 0
 
@@ -87,7 +87,7 @@ class Feed:
         return itertools.islice((item for _, item in heapq.merge(*paced, key=lambda pair: pair[0])), start, None)
 
     def _order(self, round: int) -> np.ndarray:
-        """Neighbouring pieces are dealt out among the ranks, so that each gets its share of every part of every file."""
+        """Neighbouring pieces are dealt out among the ranks, so that each gets some of every part of a file."""
         total, key = int(self._starts[-1]), draw(self._seed, "order", round, self.inputs[0].number)
         hands = spread_order(-(-total // self._takers), key)
         order = hands * self._takers + (draw_each(key + 1, hands) % self._takers + self._rank) % self._takers

@@ -43,12 +43,12 @@ class Counters:
 class Tally(Counters):
     """The report's counters, since the stream's first start."""
 
+    mass: Float64Array  # The delivered rows' weights, summed by bin.
     skipped: Int64Array  # By rule.
     source_read: Int64Array
     source_delivered: Int64Array
     available: Int64Array  # Survivors, by bin.
     delivered: Int64Array
-    mass: Float64Array  # The delivered rows' weights, summed by bin.
     served: Int64Array  # 1 for a bin that is known to have rows.
     squared_weights: float = 0.0
     distinct: int = 0
@@ -60,15 +60,17 @@ class Tally(Counters):
 class Place(Counters):
     """Where the stream is in an epoch."""
 
+    mass: Float64Array  # As in a tally.
     rounds: Int64Array  # For each feed, the round and the number of its next piece.
     pieces: Int64Array
     read: Int64Array  # For each feed, in this epoch.
     finished: Int64Array  # 1 for a feed that has ended a round in this epoch.
     taken: Int64Array  # By bin.
-    mass: Float64Array
+    coming: Int64Array  # The epoch's survivors still to be picked from, if they have been counted ahead.
     seen: int = 0  # Survivors.
     elsewhere: int = 0  # Positions that went to other ranks.
     buffers: int = 0
+    looked_ahead: int = 0
     missed: int = 0  # Buffers on end after which the distance was past the tolerance.
 
 
@@ -83,14 +85,9 @@ class Progress:
         def zeros(*sizes: int) -> list[Any]:
             return [np.zeros(size, np.int64) for size in sizes]
 
-        (rounds, pieces, read, finished, taken) = zeros(feeds, feeds, feeds, feeds, bins)
-        (skipped, source_read, source_delivered, available, delivered, served) = zeros(
-            rules, sources, sources, bins, bins, bins
-        )
-        place = Place(rounds, pieces, read, finished, taken, np.zeros(bins))
-        return cls(
-            0, place, Tally(skipped, source_read, source_delivered, available, delivered, np.zeros(bins), served)
-        )
+        by_feed, by_bin = zeros(feeds, feeds, feeds, feeds), zeros(bins, bins)
+        counts = zeros(rules, sources, sources, bins, bins, bins)
+        return cls(0, Place(np.zeros(bins), *by_feed, *by_bin), Tally(np.zeros(bins), *counts))
 
     def copy(self) -> "Progress":
         return Progress(self.epoch, self.place.copy(), self.tally.copy())
@@ -101,6 +98,7 @@ class Progress:
         have, take = haves.sum(axis=0), takes.sum(axis=0)
         mass = take if weights is None else take * weights
         place.taken += take
+        place.coming -= np.minimum(have, place.coming)
         place.mass += mass
         place.seen += int(have.sum())
         place.buffers += 1
@@ -113,5 +111,5 @@ class Progress:
     def next_epoch(self) -> None:
         self.epoch += 1
         place = self.place
-        place.read[:] = place.finished[:] = place.taken[:] = place.mass[:] = 0
-        place.seen = place.elsewhere = place.buffers = place.missed = 0
+        place.read[:] = place.finished[:] = place.taken[:] = place.coming[:] = place.mass[:] = 0
+        place.seen = place.elsewhere = place.buffers = place.looked_ahead = place.missed = 0

@@ -81,7 +81,7 @@ class Stream:
         world_size: int = 1,
         state: Mapping[str, Any] | None = None,
     ) -> "Batches":
-        """Start the threads. Without `epochs` the stream is endless; with a `state`, they count from its first start."""
+        """Start the threads. Without `epochs` the stream is endless; they count from the start, not from `state`."""
         from datapipe.stream.batches import Batches
 
         return Batches(self, threads=threads, epochs=epochs, rank=rank, world_size=world_size, state=state)

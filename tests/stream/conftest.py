@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 
@@ -15,7 +17,7 @@ def sample():
 def games(sample):
     """The sample's games, as slices."""
     starts = [0, *np.flatnonzero(np.diff(sample.ply) != 1) + 1, len(sample)]
-    return [slice(start, stop) for start, stop in zip(starts, starts[1:], strict=False)]
+    return [slice(start, stop) for start, stop in itertools.pairwise(starts)]
 
 
 @pytest.fixture(scope="session")

@@ -85,7 +85,9 @@ def test_skipped_damage_is_warned_of_once_and_counted(sample, tmp_path):
     assert report["read"] == 4 * len(sample) and report["lost"] == {"ranges": 2, "bytes": 2 * len(whole)}
 
 
-@pytest.mark.parametrize(("harm", "words"), [(os.remove, "No such file"), (lambda path: os.truncate(path, 9), "shrank")])
+@pytest.mark.parametrize(
+    ("harm", "words"), [(os.remove, "No such file"), (lambda path: os.truncate(path, 9), "shrank")]
+)
 def test_a_file_that_goes_away_is_an_error(tmp_path, harm, words):
     path = shutil.copy(dp.sample_path(), tmp_path)
     with dp.Stream(path, features=None).open() as batches, pytest.raises(dp.DataError, match=words):

@@ -48,9 +48,9 @@ def test_scarce_bins_are_taken_whole_and_abundant_ones_rotate(sample):
     once, ten_times = run(stream)[0], run(stream, epochs=10)[0]
     share = np.bincount(once.piece_count)[3:] / np.bincount(sample.piece_count)[3:]
     assert share.max() == 1 and share.min() < 0.3
-    for pieces in range(3, 33):
-        seen = np.isin(names(sample[sample.piece_count == pieces]), names(ten_times)).mean()
-        assert seen >= min(10 * share[pieces - 3], 1) - 0.01
+    seen = np.isin(names(sample), names(ten_times))
+    coverage = np.bincount(sample.piece_count, seen)[3:] / np.bincount(sample.piece_count)[3:]
+    assert (coverage >= np.minimum(10 * share, 1) - 0.01).all()
 
 
 def test_data_that_fits_passes_through_once(sample):
@@ -112,17 +112,17 @@ def test_weights_are_capped(reference):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_an_endgame_file_beside_a_normal_one_stays_on_target(sample, parts, tmp_path, small_windows, wanted, seed):
-    for number in range(12):
-        dp.write(tmp_path / f"{number}.binpack", sample[sample.piece_count <= 10])
-    stream = dp.Stream([tmp_path / "*.binpack", parts], features=None, seed=seed)
+def test_an_endgame_file_beside_a_normal_one_stays_on_target(sample, tmp_path, small_windows, wanted, seed):
+    dp.write(tmp_path / "endgames.binpack", sample[sample.piece_count <= 10])
+    dp.write(tmp_path / "normal.binpack", sample[:40_000])
+    stream = dp.Stream([tmp_path / "normal.binpack", *[tmp_path / "endgames.binpack"] * 6], features=None, seed=seed)
     assert gap(run(stream)[0].piece_count, wanted) < 0.02
 
 
 @pytest.fixture(scope="module")
 def sorted_parts(sample, tmp_path_factory):
     folder = tmp_path_factory.mktemp("sorted")
-    for number, rows in enumerate(np.array_split(np.argsort(sample.piece_count, kind="stable"), 400)):
+    for number, rows in enumerate(np.array_split(np.argsort(sample.piece_count, kind="stable"), 120)):
         dp.write(folder / f"{number:03}.binpack", sample[rows], threads=1)
     return folder / "*.binpack"
 

@@ -29,6 +29,8 @@ def recipes(parts, sample, tmp_path_factory):
     packed = tmp_path_factory.mktemp("packed") / "a.plain.zst"
     dp.write(packed, sample[:70_000])
     files = sorted(glob.glob(parts))
+    for pieces in range(3, 33):
+        dp.write(packed.with_name(f"{pieces:02}.binpack"), sample[sample.piece_count == pieces])
     return {
         "default": (dp.Stream(parts), {}),
         "unmatched": (dp.Stream(parts, match=None), {}),
@@ -36,13 +38,14 @@ def recipes(parts, sample, tmp_path_factory):
         "joint": (dp.Stream(parts, match=dp.Match(key=("phase", "result"), target="uniform", tolerance=0.2)), {}),
         "mixed": (dp.Stream({parts: 3, files[0]: 1, packed: 0.5}), {}),
         "compressed": (dp.Stream([*files[:9], packed]), {}),
+        "sorted": (dp.Stream(packed.with_name("*.binpack")), {}),
         "rank": (dp.Stream(parts), {"rank": 1, "world_size": 2}),
         "shared rank": (dp.Stream(dp.sample_path(), holdout=0.1), {"rank": 2, "world_size": 3}),
     }
 
 
 @pytest.mark.parametrize(
-    "name", ["default", "unmatched", "weighed", "joint", "mixed", "compressed", "rank", "shared rank"]
+    "name", ["default", "unmatched", "weighed", "joint", "mixed", "compressed", "sorted", "rank", "shared rank"]
 )
 def test_a_state_goes_on_with_the_batches_that_would_have_come(recipes, small_windows, name):
     stream, options = recipes[name]
@@ -70,7 +73,9 @@ def test_a_state_opens_in_another_process_with_the_files_moved(tmp_path):
         "import json, sys, datapipe as dp; from tests.stream.common import digest\n"
         "print(digest(next(dp.Stream(sys.argv[1]).open(state=json.load(open(sys.argv[2]))))))"
     )
-    printed = subprocess.check_output([sys.executable, "-c", script, tmp_path / "moved.binpack", tmp_path / "state.json"])
+    printed = subprocess.check_output(
+        [sys.executable, "-c", script, tmp_path / "moved.binpack", tmp_path / "state.json"]
+    )
     with stream.open() as batches:
         assert printed.decode().strip() == digest(next(itertools.islice(batches, 30, None)))
 
