@@ -51,6 +51,10 @@ class Workers(ThreadPoolExecutor):
             Workers._open.discard(id(self))
         super().shutdown(wait, cancel_futures=cancel_futures)
 
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        # The collector may close a dropped generator on any thread, even one that holds a lock that joining needs.
+        self.shutdown(wait=kind is not GeneratorExit)
+
     def join(self, seconds: float) -> None:
         """After `shutdown(wait=False)`: wait for the threads, but no longer than this."""
         deadline = time.monotonic() + seconds

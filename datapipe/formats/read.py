@@ -34,9 +34,13 @@ def blocks(
 
 
 def sound_blocks(all_blocks: Iterable[Block], damage: Damage) -> Iterator[Block]:
-    for block in all_blocks:
-        warn(damage.meet(block.file, block.piece, block.decoded.faults))
-        yield block
+    try:
+        for block in all_blocks:
+            warn(damage.meet(block.file, block.piece, block.decoded.faults))
+            yield block
+    finally:
+        if isinstance(all_blocks, Generator):  # An error that the caller keeps must not keep the threads.
+            all_blocks.close()
 
 
 def read(
