@@ -7,7 +7,7 @@ import argparse
 import contextlib
 from typing import Any
 
-from datapipe.cli.files import add_writing, beside_data, counted, input_files, print_written, reading_progress
+from datapipe.cli.files import add_writing, beside_data, counted, input_files, metered, print_written
 from datapipe.cli.options import UsageError, add_json, add_reading
 from datapipe.cli.output import print_json, printable
 
@@ -36,13 +36,13 @@ def run(arguments: argparse.Namespace) -> int:
     threads = thread_count(arguments.threads)
     outputs = Outputs(files, format=arguments.to, lossy=arguments.lossy, force=arguments.force, threads=threads)
     salvage = contextlib.nullcontext() if arguments.salvage is None else outputs.open(arguments.salvage)
-    with outputs, salvage as writer, reading_progress(files) as (on_block, on_written):
+    with outputs, salvage as writer, metered(files) as meter:
 
         def each(block: Block) -> None:
-            on_block(block)
+            meter.read(block)
             if writer:
                 writer.add(block.decoded.rows)
-                on_written(len(block.decoded.rows))
+                meter.wrote(len(block.decoded.rows))
 
         reports = [check_file(file, seal=arguments.seal, threads=threads, each=each) for file in files]
 

@@ -7,7 +7,7 @@ import argparse
 import os
 from typing import Any
 
-from datapipe.cli.files import add_writing, beside_data, counted, input_files, print_written, reading_progress
+from datapipe.cli.files import add_writing, beside_data, counted, input_files, metered, print_written
 from datapipe.cli.options import UsageError, add_json, add_reading, add_sampling, match_from, positive, usage_errors
 from datapipe.cli.output import print_json, print_table
 
@@ -45,15 +45,6 @@ def _holdout_output(arguments: argparse.Namespace) -> str | None:
     return path
 
 
-def _filter(arguments: argparse.Namespace) -> Any:
-    if arguments.skip == arguments.match == "none":
-        return None
-    from datapipe.stream.filtering import Filter
-
-    with usage_errors():
-        return Filter(skip=arguments.skip, match=match_from(arguments), seed=arguments.seed)
-
-
 def run(arguments: argparse.Namespace) -> int:
     from datapipe.prepare.convert import Conversion, convert
     from datapipe.prepare.outputs import is_stream
@@ -66,18 +57,18 @@ def run(arguments: argparse.Namespace) -> int:
     files = input_files(arguments)
     if arguments.interleave and any(file.is_pipe for file in files):
         raise UsageError("--interleave goes by the inputs' sizes, and a pipe has none")
-    as_given = "output lossy force on_error interleave dedup shuffle seed holdout part_size temp_dir"
+    as_given = "output lossy force on_error interleave dedup skip shuffle seed holdout part_size temp_dir"
     with usage_errors():
         job = Conversion(
             format=arguments.to,
             threads=thread_count(arguments.threads),
-            filter=_filter(arguments),
+            match=match_from(arguments),
             holdout_output=_holdout_output(arguments),
             memory=arguments.memory << 20,
             **{name: getattr(arguments, name) for name in as_given.split()},
         )
-    with reading_progress(files) as (on_block, on_written):
-        report = convert(files, job, on_block=on_block, on_written=on_written)
+    with metered(files) as meter:
+        report = convert(files, job, meter)
     with beside_data(job.output, job.holdout_output):
         print_json(report) if arguments.json else _print_summary(report, len(files))
     return 0
@@ -85,13 +76,13 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _print_summary(report: dict[str, Any], files: int) -> None:
     print(f"Read {counted(report['read'], 'position')} from {counted(files, 'file')}.")
-    if ranges := report["damage"]["ranges"]:
-        print(f"Passed over {counted(ranges, 'damaged range')} ({counted(report['damage']['bytes'], 'byte')}).")
+    if ranges := report["lost"]["ranges"]:
+        print(f"Passed over {counted(ranges, 'damaged range')} ({counted(report['lost']['bytes'], 'byte')}).")
     if report["duplicates"] is not None:
         print(f"Dropped {counted(report['duplicates'], 'repeated position')}.")
     if filtered := report["filter"]:
         skipped = {rule: count for rule, count in filtered["skipped"].items() if count}
-        print(f"The filter kept {filtered['distinct']:,} of {filtered['read']:,}{', skipping:' if skipped else '.'}")
+        print(f"The filter kept {filtered['delivered']:,} of {filtered['read']:,}{', skipping:' if skipped else '.'}")
         print_table((f"  {rule}", f"{count:,}") for rule, count in skipped.items())
         if filtered["distance"] is not None:
             print(f"The distance from the target is {filtered['distance']:.4f}.")

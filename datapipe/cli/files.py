@@ -3,7 +3,7 @@
 import argparse
 import contextlib
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from datapipe.cli.options import UsageError, sources_from, usage_errors
@@ -12,7 +12,7 @@ from datapipe.formats.table import check_format_name
 
 if TYPE_CHECKING:
     from datapipe.formats.file import DataFile
-    from datapipe.formats.read import Block
+    from datapipe.prepare.meter import Meter
 
 
 def add_writing(parser: argparse.ArgumentParser, force: str) -> None:
@@ -33,26 +33,11 @@ def input_files(arguments: argparse.Namespace, *, use_seals: bool = True) -> "li
 
 
 @contextlib.contextmanager
-def reading_progress(files: "list[DataFile]") -> "Iterator[tuple[Callable[[Block], None], Callable[[int], None]]]":
-    """A bar of the inputs' bytes. Gives a function for each block read, and one for each count of rows written."""
-    reached: dict[DataFile, int] = {}
-    written = 0
-
-    def on_block(block: "Block") -> None:
-        file, piece = block.file, block.piece
-        now = file.bytes_read if file.compression and not file.is_pipe else piece.offset + piece.size
-        bar.update(now - reached.get(file, 0))
-        reached[file] = now
-
-    def on_written(count: int) -> None:
-        nonlocal written
-        written += count
-        bar.set_postfix_str(f"{written:,} positions written", refresh=False)
-        bar.update(0)
+def metered(files: "list[DataFile]") -> "Iterator[Meter]":
+    from datapipe.prepare.meter import Meter
 
     with progress(None if any(file.is_pipe for file in files) else sum(file.size for file in files), "B") as bar:
-        bar.miniters = 0  # A shuffle writes long after the last byte is read.
-        yield on_block, on_written
+        yield Meter(bar)
 
 
 def beside_data(*outputs: str | None) -> contextlib.AbstractContextManager[Any]:

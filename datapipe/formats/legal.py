@@ -8,6 +8,7 @@ from datapipe.board.record import NO_MOVE, STARTS_CHAIN, Rows, fields, load_boar
 from datapipe.formats.base import Decoded, Fault, Format, Piece
 from datapipe.formats.binpack.decode import HEADER_BYTES
 from datapipe.formats.binpack.lanes import START, STOP
+from datapipe.formats.records import RecordFormat
 from datapipe.jit.compile import Int64Array, kernel
 
 _CAUSES = ("", *(f"an impossible position: {cause}" for cause in IMPOSSIBLE[1:]), "an illegal move")
@@ -35,7 +36,8 @@ def _units(rows: Rows, piece: Piece, format: Format) -> tuple[Int64Array, Int64A
     places = fields(rows)["place"].astype(np.int64)
     if piece.runs is not None:
         return piece.runs[:, START] - HEADER_BYTES, piece.runs[:, STOP], (places - 1) // 8  # Bits, to a row's end.
-    starts = places[fields(rows)["flags"] & STARTS_CHAIN != 0] if format.has_chains else places
+    by_game = format.has_chains and not isinstance(format, RecordFormat)
+    starts = places[fields(rows)["flags"] & STARTS_CHAIN != 0] if by_game else places
     return starts, np.append(starts[1:], piece.size), places
 
 

@@ -3,26 +3,25 @@
 import contextlib
 import os
 import tempfile
-import warnings
 from collections import Counter
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from datapipe.board.record import Rows, empty_rows, fields
-from datapipe.errors import DataWarning
 from datapipe.formats.damage import Damage, warn
 from datapipe.formats.file import DataFile
 from datapipe.formats.read import Block, blocks
 from datapipe.prepare.dedup import distinct
 from datapipe.prepare.interleave import interleaved
+from datapipe.prepare.meter import Meter
 from datapipe.prepare.outputs import Outputs, is_stream
 from datapipe.prepare.parts import Parts
 from datapipe.prepare.piles import Room
 from datapipe.prepare.shuffle import shuffled
-
-if TYPE_CHECKING:
-    from datapipe.stream.filtering import Filter
+from datapipe.rules.holdout import held_out
+from datapipe.stream.filtering import Filter
+from datapipe.stream.match import Match
 
 _HELD_OUT = 128  # The spare bit of a row's flags. Games are split while they are whole, and written much later.
 
@@ -39,7 +38,8 @@ class Conversion:
     threads: int
     interleave: bool
     dedup: bool
-    filter: "Filter | None"
+    skip: str
+    match: Match | None
     shuffle: bool
     seed: int
     holdout: float
@@ -55,66 +55,64 @@ class Conversion:
         return Room(self.memory, self.temp_dir or beside)
 
 
-class _Reading:
-    def __init__(self, job: Conversion, on_block: Callable[[Block], None]) -> None:
-        self._job, self._on_block = job, on_block
-        self.damage, self.positions, self.changes = Damage(job.on_error), 0, Counter[str]()
+class _Pass:
+    """One reading of the inputs, up to the filter."""
 
-    def rows(self, files: list[DataFile]) -> Generator[Rows, None, None]:
+    def __init__(self, files: list[DataFile], sizes: list[int], job: Conversion, meter: Meter, *, warns: bool) -> None:
+        self._files, self._sizes, self._job, self._meter, self._warns = files, sizes, job, meter, warns
+        self.damage, self.changes = Damage(job.on_error), Counter[str]()
+        self.read = self.distinct = 0
+
+    def rows(self) -> Generator[Rows, None, None]:
+        self._meter.restart()
+        with contextlib.closing(self._read()) as found:
+            for rows in distinct(found, self._job.room) if self._job.dedup else found:
+                self.distinct += len(rows)
+                yield rows
+
+    def _read(self) -> Generator[Rows, None, None]:
         job = self._job
         if job.holdout:
-            _mark_holdout(empty_rows(0), job.holdout)  # Compile before threads start.
-        # To pass over a compressed frame whose checksum fails, one must know of it before reading its start.
-        sizes = [file.survey() for file in files if not file.is_pipe and (job.interleave or job.on_error == "skip")]
+            held_out(empty_rows(0), job.holdout)  # Compile before threads start.
         if job.interleave:
-            yield from interleaved(files, sizes, self._accept, job.threads, job.room)
+            yield from interleaved(self._files, self._sizes, self._accept, job.threads, job.room)
         else:
-            with contextlib.closing(blocks(files, job.threads)) as found:
+            with contextlib.closing(blocks(self._files, job.threads)) as found:
                 yield from map(self._accept, found)
 
     def _accept(self, block: Block) -> Rows:
-        rows = block.decoded.rows
-        warn(self.damage.meet(block.file, block.piece, block.decoded.faults))
-        self.positions += len(rows)
+        rows, warnings = block.decoded.rows, self.damage.meet(block.file, block.piece, block.decoded.faults)
+        warn(warnings if self._warns else [])
+        self.read += len(rows)
         self.changes += block.decoded.changes
         if self._job.holdout:
-            _mark_holdout(rows, self._job.holdout)
-        self._on_block(block)
+            fields(rows)["flags"][held_out(rows, self._job.holdout)] |= _HELD_OUT
+        self._meter.read(block)
         return rows
 
 
-def _mark_holdout(rows: Rows, share: float) -> None:
-    from datapipe.rules.holdout import held_out
-
-    fields(rows)["flags"][held_out(rows, share)] |= _HELD_OUT
-
-
-def _counted(all_rows: Iterable[Rows], counts: Counter[str], name: str) -> Iterator[Rows]:
-    for rows in all_rows:
-        counts[name] += len(rows)
-        yield rows
-
-
-def convert(
-    files: list[DataFile], job: Conversion, *, on_block: Callable[[Block], None], on_written: Callable[[int], None]
-) -> dict[str, Any]:
-    """Return the report. The two functions are for showing progress."""
-    reading, counts = _Reading(job, on_block), Counter[str]()
+def convert(files: list[DataFile], job: Conversion, meter: Meter) -> dict[str, Any]:
+    """Return the report."""
+    filter = Filter(skip=job.skip, match=job.match, seed=job.seed) if job.skip != "none" or job.match else None
     outputs = Outputs(files, format=job.format, lossy=job.lossy, force=job.force, threads=job.threads)
     with outputs, contextlib.ExitStack() as stack:
         parts = stack.enter_context(Parts(outputs, job.output, job.part_size)) if job.part_size else None
-        holdout = stack.enter_context(outputs.open(job.holdout_output)) if job.holdout_output else None
         main = parts or stack.enter_context(outputs.open(job.output))
+        holdout = stack.enter_context(outputs.open(job.holdout_output)) if job.holdout_output else None
 
-        flow: Iterator[Rows] = stack.enter_context(contextlib.closing(reading.rows(files)))
-        if job.dedup:
-            flow = _counted(distinct(flow, job.room), counts, "distinct")
-        if job.filter:
-            flow = job.filter.apply(flow)
+        # To pass over a compressed frame whose checksum fails, one must know of it before reading its start.
+        sizes = [file.survey() for file in files if not file.is_pipe and (job.interleave or job.on_error == "skip")]
+        if filter and job.match and not any(file.is_pipe for file in files):
+            with contextlib.closing(_Pass(files, sizes, job, meter, warns=False).rows()) as counting:
+                filter.survey(counting)
+        reading = _Pass(files, sizes, job, meter, warns=True)
+        flow: Iterator[Rows] = stack.enter_context(contextlib.closing(reading.rows()))
+        if filter:
+            flow = filter.apply(flow)
         if job.shuffle:
             flow = shuffled(flow, job.seed, job.room)
         for rows in flow:
-            on_written(len(rows))
+            meter.wrote(len(rows))
             if holdout:
                 held = fields(rows)["flags"] >= _HELD_OUT
                 fields(rows)["flags"] &= _HELD_OUT - 1
@@ -124,13 +122,13 @@ def convert(
 
     written = sorted(outputs.written, key=lambda output: output["path"] == job.holdout_output)
     if parts and (stale := sorted({*parts.on_disk()} - {output["path"] for output in written})):
-        warnings.warn(f"{stale[0]} and any later parts are left from an earlier run", DataWarning, stacklevel=1)
+        warn([f"{stale[0]} and any later parts are left from an earlier run"])
     return {
-        "read": reading.positions,
+        "read": reading.read,
         "written": sum(output["positions"] for output in written),
-        "duplicates": reading.positions - counts["distinct"] if job.dedup else None,
-        "filter": job.filter.report() if job.filter else None,
-        "damage": {"ranges": reading.damage.ranges, "bytes": reading.damage.bytes},
+        "duplicates": reading.read - reading.distinct if job.dedup else None,
+        "filter": filter.report() if filter else None,
+        "lost": {"ranges": reading.damage.ranges, "bytes": reading.damage.bytes},
         "changes": dict(sum((Counter(output["changes"]) for output in written), reading.changes)),
         "outputs": written,
     }

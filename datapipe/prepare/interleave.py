@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from datapipe.board.record import ROW_BYTES, Rows, empty_rows, fields
+from datapipe.board.record import ROW_BYTES, Rows, empty_rows
 from datapipe.formats.file import DataFile, PieceLoader, compile_for
 from datapipe.formats.read import Block, load_block
 from datapipe.jit.compile import Float64Array
@@ -88,6 +88,4 @@ def _due(waiting: dict[int, _Waiting], time: float) -> Iterator[Rows]:
             del waiting[number]
     if due:
         rows, times = map(np.concatenate, zip(*due, strict=True))
-        rows = rows.take(times.argsort(kind="stable"), 0)
-        fields(rows)["place"] = np.arange(len(rows))  # It names a row in random draws, so it must not repeat.
-        yield rows
+        yield rows.take(times.argsort(kind="stable"), 0)
