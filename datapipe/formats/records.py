@@ -44,7 +44,7 @@ CAUSES = (
     "impossible move",
     "the king squares disagree with the pieces",
     "bits that must be zero are not",
-    "its end is lost in a run of zero bytes",
+    "a run of zero bytes may have reached into it",
     "truncated: it ends early",
     "it goes on past the limit of ply 65535",
 )
@@ -140,7 +140,7 @@ class RecordFormat(Format):
         if not np.count_nonzero(statuses):
             return Decoded(rows)
 
-        self._distrust_before_zeros(piece.data[: piece.size - rest].reshape(count, self.record_bytes), statuses)
+        self._distrust_beside_zeros(piece.data[: piece.size - rest].reshape(count, self.record_bytes), statuses)
         changes: Counter[str] = Counter()
         if source.lossy:
             sound = statuses[statuses & CAUSE_BITS == 0]
@@ -149,7 +149,10 @@ class RecordFormat(Format):
         borders = np.minimum(np.arange(count + 2) * self.record_bytes, piece.size)
         return Decoded(rows[statuses[:count] == 0], merged_faults(piece, "record", borders, statuses), changes)
 
-    def _distrust_before_zeros(self, records: ByteArray, statuses: ByteArray) -> None:
-        """A zeroed block need not begin between records, and a record with zeroed labels can pass every test."""
-        reached = ~records[1:].any(axis=1) & ~records[:-1, self.label_end :].any(axis=1)
-        statuses[np.flatnonzero(reached)] = ZEROED
+    def _distrust_beside_zeros(self, records: ByteArray, statuses: ByteArray) -> None:
+        """A zeroed block need not begin or end between records, and one that is partly zeroed can pass every test."""
+        zeroed = np.flatnonzero(statuses[: len(records)])
+        zeroed = zeroed[~records[zeroed].any(axis=1)]
+        before, after = zeroed[zeroed > 0] - 1, zeroed[zeroed < len(records) - 1] + 1
+        statuses[before[~records[before, self.label_end :].any(axis=1)]] = ZEROED
+        statuses[after[records[after, 0] == 0]] = ZEROED
