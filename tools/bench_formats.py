@@ -68,7 +68,8 @@ def main() -> None:
             for job in ("read", "write")
         )
         print(f"{name:8}{sizes[name] / count:12.1f}{''.join(rates)}")
-    print(f"Writing binpack, two threads over one: {seconds['write', 'binpack'] / seconds['two threads', 'binpack']:.2f}")
+    gain = seconds["write", "binpack"] / seconds["two threads", "binpack"]
+    print(f"Writing binpack, two threads over one: {gain:.2f}")
 
 
 if __name__ == "__main__":
