@@ -29,7 +29,7 @@ _TELLING_ROWS = 500  # A smaller piece can lack many bins by chance.
 _PREFETCHED = 24
 
 
-class _Member(NamedTuple):
+class Member(NamedTuple):
     """A piece in a buffer."""
 
     survivors: Survivors
@@ -50,7 +50,7 @@ def _copy_picks(rows: Rows, bins: Int32Array, picks: Int64Array, to_rows: Rows, 
         to_bins[at] = bins[row]
 
 
-def _fill(share: Share, member: _Member, take: Int64Array) -> None:
+def fill_share(share: Share, member: Member, take: Int64Array) -> None:
     survivors = member.survivors
     share.picks = select(survivors.bins, survivors.have, take, member.key, member.round)
     _copy_picks(survivors.rows, survivors.bins, share.picks, share.rows, share.bins)
@@ -86,7 +86,7 @@ class WindowMaker:
         draw_each(0, nothing)
         if self._matcher:
             self._matcher.split(nothing[None], 0)
-            _fill(Share(rows, bins, 0), _Member(Survivors(rows, bins, nothing, 0, nothing), 0, 0, 0), nothing)
+            fill_share(Share(rows, bins, 0), Member(Survivors(rows, bins, nothing, 0, nothing), 0, 0, 0), nothing)
 
     def windows(self, epochs: int | None) -> Generator[Window, None, None]:
         progress = self._progress
@@ -111,8 +111,8 @@ class WindowMaker:
         warnings, self._warnings = self._warnings, []
         return Window(shares, key, before, progress.copy(), self._weights, warnings)
 
-    def _buffer(self) -> list[_Member]:
-        members: list[_Member] = []
+    def _buffer(self) -> list[Member]:
+        members: list[Member] = []
         tally, rows, pieces = self._progress.tally, 0, 0
         while not self._mixer.epoch_ended and len(members) * len(tally.served) < _BUFFER_COUNTS:
             for task, survivors, _, piece, faults in self._mixer.take():
@@ -124,14 +124,14 @@ class WindowMaker:
                 tally.skipped += survivors.skipped
                 if len(survivors.rows):
                     key = draw(self._stream.seed, "pick", task.input.number, task.piece)
-                    members.append(_Member(survivors, task.input.source, key, task.round))
+                    members.append(Member(survivors, task.input.source, key, task.round))
                 rows, pieces = rows + len(survivors.rows), pieces + 1
             remainder_is_small = len(self._progress.place.read) == 1 and 4 * task.left * rows < pieces * BUFFER_ROWS
             if rows >= BUFFER_ROWS * (1.25 if remainder_is_small else 1):
                 break
         return members
 
-    def _pick(self, members: list[_Member]) -> list[Share]:
+    def _pick(self, members: list[Member]) -> list[Share]:
         """Settle what each piece gives, and have workers copy it out."""
         progress, matcher = self._progress, self._matcher
         place, tally = progress.place, progress.tally
@@ -176,14 +176,14 @@ class WindowMaker:
             if (coming := self._mixer.count_ahead(progress.epoch)) is not None:
                 matcher.expect(coming + have)
 
-    def _copy_out(self, members: list[_Member], takes: Int64Array) -> list[Share]:
+    def _copy_out(self, members: list[Member], takes: Int64Array) -> list[Share]:
         sizes = takes.sum(axis=1).tolist()
         rows, bins = take_rows(self._arena, sum(sizes)), self._arena.take(4 * sum(sizes)).view(np.int32)
         shares, start = [], 0
         for member, take, size in zip(members, takes, sizes, strict=True):
             if size:
                 share = Share(rows[start : start + size], bins[start : start + size], member.source)
-                share.filled = self._workers.submit(_fill, share, member, take)
+                share.filled = self._workers.submit(fill_share, share, member, take)
                 shares.append(share)
                 start += size
         return shares

@@ -1,0 +1,119 @@
+"""Measure the whole default stream: scaling, its serial share, a busy consumer, start-up and memory.
+
+python tools/bench_stream.py [FILE]
+"""
+
+import contextlib
+import functools
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+from numba.extending import is_jitted
+from timing import best_seconds, binpack_parser, repeated
+
+import datapipe as dp
+from datapipe.formats.readers import DiskReader
+
+_FIRST_BATCH = "import sys, datapipe as dp; next(dp.Stream(sys.argv[1]).open())"
+_MEMORY = """
+import itertools, sys, datapipe as dp
+for batch in itertools.islice(dp.Stream(sys.argv[1]).open(threads=int(sys.argv[2])), 1500): pass
+print(next(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")))
+"""
+
+
+def one_pass(path: Path, threads: int, step: Callable[[], object] = lambda: None) -> int:
+    """Returns the count of batches."""
+    with dp.Stream(path).open(threads=threads, epochs=1) as batches:
+        return len([step() for _ in batches])
+
+
+def spin(seconds: float) -> None:
+    """Run Python code, which never gives up the GIL by itself."""
+    end = time.thread_time() + seconds
+    while time.thread_time() < end:
+        for _ in range(200):
+            pass
+
+
+@contextlib.contextmanager
+def parallel_seconds() -> Iterator[list[float]]:
+    """Collect the processor time that workers spend in kernels and in reading, where they do not hold the GIL."""
+    spent: list[float] = []
+
+    def timed(function: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*arguments: Any) -> Any:
+            start = time.thread_time()
+            result = function(*arguments)
+            if threading.current_thread().name.startswith("datapipe_"):
+                spent.append(time.thread_time() - start)
+            return result
+
+        return call
+
+    with contextlib.ExitStack() as patches:
+        patches.enter_context(mock.patch.object(DiskReader, "read", timed(DiskReader.read)))
+        for module in [module for name, module in sys.modules.items() if name.startswith("datapipe.")]:
+            for name, value in list(vars(module).items()):
+                if is_jitted(value):
+                    patches.enter_context(mock.patch.object(module, name, timed(value)))
+        yield spent
+
+
+def serial_share(path: Path) -> float:
+    """All other processor time counts as serial, though some is the system's work of waking threads."""
+    with parallel_seconds() as spent:
+        start = time.process_time()
+        one_pass(path, 1)
+        return 1 - sum(spent) / (time.process_time() - start)
+
+
+def python(*arguments: object, **environment: str) -> str:
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, env=os.environ | environment, check=True, capture_output=True, text=True).stdout
+
+
+def main() -> None:
+    arguments = binpack_parser(__doc__).parse_args()
+    with repeated(arguments.file, 96) as path, repeated(arguments.file, 960) as larger:
+        seconds = best_seconds({n: functools.partial(one_pass, path, n) for n in (1, 2, 32)}, arguments.rounds)
+        print(f"two threads against one: {seconds[1] / seconds[2]:.2f}; 32 against two: {seconds[2] / seconds[32]:.2f}")
+        serial = min(serial_share(path) for _ in range(arguments.rounds))
+        print(f"serial share: {serial:.2%}, which allows 32 cores {1 / (serial + (1 - serial) / 32):.1f} times one")
+
+        # With one worker and as much work in the loop, each has a core, and only the GIL can slow them.
+        batches = one_pass(path, 1)
+        busy = functools.partial(one_pass, path, 1, functools.partial(spin, 0.8 * seconds[1] / batches))
+        paces = best_seconds({"idle": functools.partial(one_pass, path, 1), "busy": busy}, arguments.rounds)
+        print(f"pace while the caller runs Python 80% of the time: {paces['idle'] / paces['busy']:.2f}")
+
+        starts = {
+            "datapipe --help": functools.partial(python, "-m", "datapipe", "--help"),
+            "first batch": functools.partial(python, "-c", _FIRST_BATCH, path),
+            "first batch, ten times the data": functools.partial(python, "-c", _FIRST_BATCH, larger),
+        }
+        for name, took in best_seconds(starts, 3).items():
+            print(f"{name}: {took:.2f} s")
+        with tempfile.TemporaryDirectory() as cache:
+            start = time.perf_counter()
+            python("-c", _FIRST_BATCH, path, NUMBA_CACHE_DIR=cache)
+            print(f"first batch ever, compiling: {time.perf_counter() - start:.1f} s")
+
+        if sys.platform == "linux":
+            for name, file, threads in (("", path, 2), (", ten times the data", larger, 2), ("", larger, 32)):
+                print(f"peak memory, {threads} threads{name}: {int(python('-c', _MEMORY, file, threads)) / 1e3:.0f} MB")
+            with tempfile.TemporaryDirectory() as cache:
+                peak = int(python("-c", _MEMORY, path, 2, NUMBA_CACHE_DIR=cache))
+                print(f"peak memory, 2 threads, in the run that compiles: {peak / 1e3:.0f} MB")
+
+
+if __name__ == "__main__":
+    main()
