@@ -17,7 +17,7 @@ NOT_A_NUMBER = -1 << 62
 _HUGE = 1 << 40  # Numbers stop growing here, far past any field, so that they cannot wrap.
 _LOWER_CASE = 0x2020202020202020
 _NO_BREAK_SPACE, _BYTE_ORDER_MARK = 0xA0C2, 0xBFBBEF
-_QUOTED = 80
+_QUOTED = 120
 
 _IN_WORD, _SPACE, _WIDE = 1, 2, 3
 _KINDS = np.zeros(256, np.uint8)
@@ -33,9 +33,9 @@ def word(text: str) -> int:
 
 
 def quoted(text: str) -> str:
-    """The start of a user's text, for a message."""
+    """A user's text in brief, for a message. Escapes show up characters that only look right, such as an en dash."""
     text = text.strip()
-    return repr(text if len(text) <= _QUOTED else text[:_QUOTED] + "...")
+    return ascii(text if len(text) <= _QUOTED else text[:_QUOTED] + "...")
 
 
 def written(writer: Callable[[Rows, ByteArray], int], rows: Rows, longest: int) -> ByteArray:
@@ -75,7 +75,7 @@ def word_end(data: ByteArray, at: int) -> int:
     return at
 
 
-@routine
+@inline
 def read_word(data: ByteArray, at: int) -> tuple[int, int]:
     """A word in lower case, 0 if none starts here or -1 if it is long; and where the next one starts."""
     end = word_end(data, at)
@@ -83,7 +83,7 @@ def read_word(data: ByteArray, at: int) -> tuple[int, int]:
     return found, skip_space(data, end)
 
 
-@routine
+@inline
 def read_number(data: ByteArray, at: int) -> tuple[int, int]:
     """A word that is a whole number, or NOT_A_NUMBER; and where the next one starts."""
     negative = data[at] == 45

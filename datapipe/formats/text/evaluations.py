@@ -12,9 +12,10 @@ _LONGEST_MATE = 499  # In moves: scores from 31,000 up are mates.
 
 
 def _whole(value: Any) -> int:
-    if type(value) is not int:
+    """Data frames write 12 as 12.0."""
+    if not (type(value) is int or (type(value) is float and value.is_integer())):
         raise TypeError
-    return value
+    return int(value)
 
 
 def _score(line: dict[str, Any], sign: int) -> int:
@@ -22,7 +23,7 @@ def _score(line: dict[str, Any], sign: int) -> int:
         return sign * _whole(line["cp"])
     if abs(_whole(line["mate"])) > _LONGEST_MATE:
         raise TypeError
-    return mate_in_moves(sign * line["mate"])
+    return mate_in_moves(sign * _whole(line["mate"]))
 
 
 def _transcribe_line(text: str) -> str:

@@ -54,7 +54,7 @@ def starts_comment(data: ByteArray, at: int) -> bool:
     return bool(data[at] == ord("#") or load16(data, at) == _SLASHES)
 
 
-@routine
+@inline
 def next_line(data: ByteArray, at: int) -> tuple[int, int]:
     """Where the next line that is neither blank nor a comment starts and ends, less its indent; or the size twice."""
     size = len(data) - PADDING
