@@ -6,7 +6,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from typing import TypeVar
 
 from datapipe.checks import whole_number
@@ -15,6 +15,7 @@ _Result = TypeVar("_Result")
 
 MAX_THREADS = 1024
 _SWITCH_SECONDS = 5e-5
+_worker = threading.local()
 
 
 def thread_count(threads: int | None) -> int:
@@ -22,6 +23,12 @@ def thread_count(threads: int | None) -> int:
     if threads is not None:
         return whole_number("threads", threads, 1, MAX_THREADS)
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def give_up_if_stopped() -> None:
+    """For a task that may have waited long: raise if its pool has been shut down meanwhile."""
+    if hasattr(_worker, "stopped") and _worker.stopped.is_set():
+        raise CancelledError
 
 
 class Workers(ThreadPoolExecutor):
@@ -36,7 +43,8 @@ class Workers(ThreadPoolExecutor):
     _usual_interval = 0.0
 
     def __init__(self, threads: int) -> None:
-        super().__init__(threads, thread_name_prefix="datapipe")
+        self._stopped = threading.Event()
+        super().__init__(threads, "datapipe", setattr, (_worker, "stopped", self._stopped))
         self.threads = threads
         with Workers._lock:
             if not Workers._open:
@@ -45,6 +53,7 @@ class Workers(ThreadPoolExecutor):
             Workers._open.add(id(self))
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = True) -> None:
+        self._stopped.set()
         with Workers._lock:
             if Workers._open == {id(self)}:
                 sys.setswitchinterval(Workers._usual_interval)

@@ -3,12 +3,16 @@
 import os
 import subprocess
 import sys
+import threading
+from concurrent.futures import CancelledError
 from pathlib import Path
 
 import pytest
 
 import datapipe as dp
-from datapipe.threads import thread_count
+from datapipe.formats.text.pgn_games import transcribe
+from datapipe.formats.text.processes import transcribed
+from datapipe.threads import Workers, thread_count
 from tests.games import random_games
 from tests.text.samples import joined, records
 
@@ -66,3 +70,18 @@ def test_no_process_outlives_a_script_that_is_killed(run):
 def test_a_lost_process_is_an_error(run):
     ending = "os.kill(children()[0], signal.SIGKILL)\ntry: list(blocks)\nexcept RunError as e: print(e, children())"
     assert run(ending) == ["started", "a process that reads text ended with status -9 []"]
+
+
+def test_threads_that_wait_for_a_process_give_up_when_reading_stops():
+    started, release, pool = threading.Event(), threading.Event(), Workers(1)
+
+    def task():
+        started.set()
+        release.wait()
+        return transcribed(transcribe, b"1. e4 *")
+
+    waiting = pool.submit(task)
+    started.wait()
+    pool.shutdown(wait=False)
+    release.set()
+    assert isinstance(waiting.exception(), CancelledError)

@@ -14,7 +14,7 @@ import weakref
 
 from datapipe.errors import RunError
 from datapipe.formats.text.transcript import Transcriber, Transcript
-from datapipe.threads import thread_count
+from datapipe.threads import give_up_if_stopped, thread_count
 
 _PROGRAM = f"import sys; sys.path[:] = sys.argv[1:]; import {__name__} as processes; processes.serve()"
 _PIECES_BEFORE_PROCESSES = 3  # Starting one takes about as long as a piece.
@@ -36,9 +36,9 @@ def _stop(process: subprocess.Popen[bytes]) -> None:
 
 
 class _Pool:
-    def __init__(self, cores: int) -> None:
-        self._owner, self._pieces = os.getpid(), 0
-        self._turns = threading.Semaphore(cores)
+    def __init__(self) -> None:
+        self._owner, self._cores, self._pieces = os.getpid(), thread_count(None), 0
+        self._turns = threading.Semaphore(self._cores)
         self._idle: list[subprocess.Popen[bytes]] = []
 
     def stop(self) -> None:
@@ -53,10 +53,11 @@ class _Pool:
         return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True)
 
     def run(self, transcriber: Transcriber, data: bytes) -> list[Transcript]:
-        self._pieces += 1
-        if self._pieces <= _PIECES_BEFORE_PROCESSES:
-            return transcriber(data)
         with self._turns:
+            give_up_if_stopped()
+            self._pieces += 1
+            if self._cores == 1 or self._pieces <= _PIECES_BEFORE_PROCESSES:
+                return transcriber(data)
             process = self._take()
             assert process.stdin and process.stdout
             try:
@@ -73,8 +74,8 @@ class _Pool:
 class _Lease:
     """Only threads refer to this. An exception that the caller keeps may refer to the pool."""
 
-    def __init__(self, cores: int) -> None:
-        self.pool = _Pool(cores)
+    def __init__(self) -> None:
+        self.pool = _Pool()
         weakref.finalize(self, self.pool.stop)
 
 
@@ -84,8 +85,7 @@ _held = threading.local()
 
 def transcribed(transcriber: Transcriber, data: bytes) -> list[Transcript]:
     """Call a module's function, in another process if there is enough work for that to pay."""
-    cores = thread_count(None)
-    if not data or cores == 1 or threading.current_thread() is threading.main_thread():
+    if not data or threading.current_thread() is threading.main_thread():
         return transcriber(data)
-    _held.lease = _leases.get(os.getpid()) or _leases.setdefault(os.getpid(), _Lease(cores))
+    _held.lease = _leases.get(os.getpid()) or _leases.setdefault(os.getpid(), _Lease())
     return _held.lease.pool.run(transcriber, data)
