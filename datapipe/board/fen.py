@@ -18,7 +18,7 @@ from datapipe.board.words import (
 )
 from datapipe.jit.bits import leading_zeros, lowest_bit, shr, swap_bytes
 from datapipe.jit.compile import ByteArray, inline, routine
-from datapipe.jit.memory import load8, store8
+from datapipe.jit.memory import load8, load16, store8
 
 FEN_CAUSES = (
     "",
@@ -50,7 +50,7 @@ _NO_ROOK = 1 << 32  # A right off the back ranks, which `impossibility` refuses.
 def _read_pieces(data: ByteArray, at: int) -> tuple[bool, Board, int]:
     """Takes no branch on a character. The board fills from a8 down, as if flipped."""
     low = middle = high = black = filled = slashes = uneven = 0
-    symbol = np.int64(_SYMBOLS[data[at]])
+    symbol = load16(_SYMBOLS, load8(data, at))
     while symbol:
         square, slash = 1 << (filled & 63), symbol >> 8
         low |= square & -(symbol & 1)
@@ -61,7 +61,7 @@ def _read_pieces(data: ByteArray, at: int) -> tuple[bool, Board, int]:
         slashes += slash
         uneven |= (filled ^ 8 * slashes) & -slash
         at += 1
-        symbol = np.int64(_SYMBOLS[data[at]])
+        symbol = load16(_SYMBOLS, load8(data, at))
     board = Board(swap_bytes(low), swap_bytes(middle), swap_bytes(high), swap_bytes(black), WHITE, 0, 0)
     return filled == 64 and slashes == 7 and not uneven and not in_word(data, at), board, skip_space(data, at)
 

@@ -107,7 +107,7 @@ def _put_origin(text: ByteArray, at: int, board: Board, move: int) -> int:
         others = _legal_origins(board, pieces(board, piece) ^ 1 << origin, destination_of(move), 0)
         on_file, on_rank = others & FILE_A << (origin & 7), others & 0xFF << (origin & 56)
         shown = 0 if not others else name & 0xFF if not on_file else name if on_rank else name >> 8
-        at = put_word(text, at, shown << 8 | LETTERS[piece])
+        at = put_word(text, at, shown << 8 | load8(LETTERS, piece))
     return put_byte(text, at, ord("x")) if captures else at
 
 

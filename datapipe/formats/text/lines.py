@@ -114,7 +114,8 @@ def _line_at(data: ByteArray, start: int) -> str:
 def read_lines(reader: LineReader, causes: Sequence[str], piece: Piece, source: Source, arena: Arena) -> Decoded:
     rows, clamps = take_rows(arena.scratch, piece.size // _SHORTEST_RECORD + 1), np.zeros(len(CLAMPS), np.int64)
     options = bool(source.lossy), source.book_score == "mover", clamps
-    faults, at, count = [], 0, 0
+    faults: list[Fault] = []
+    at = count = 0
     while True:
         status, line, at, count = reader(piece.data, at, rows, count, *options)
         if not status:

@@ -37,8 +37,8 @@ class _MainLine(chess.pgn.BaseVisitor["_MainLine"]):
             raise BadRecord("the main line has a null move", self._san)
         self.moves.append(move.uci())
 
-    def visit_comment(self, comment: str) -> None:
-        played = len(self.moves)
+    def visit_comment(self, comment: str | list[str]) -> None:
+        played, comment = len(self.moves), comment if isinstance(comment, str) else " ".join(comment)
         if found := _EVAL.search(comment):
             sign = -self.first_sign if played % 2 else self.first_sign
             score = mate_in_moves(sign * int(found[1])) if found[1] else sign * _centipawns(found[2])
@@ -46,8 +46,8 @@ class _MainLine(chess.pgn.BaseVisitor["_MainLine"]):
         elif "[%eval" in comment:
             raise BadRecord("%eval must be in pawns, as 0.17, or a mate, as #3", comment)
         if found := _ENGINE.match(comment):
-            mate = found[2] and MATE - int(found[2])
-            self.scores[played - 1] = _centipawns(found[3]) if found[3] else -mate if found[1] == "-" else mate
+            sign = -1 if found[1] == "-" else 1
+            self.scores[played - 1] = _centipawns(found[3]) if found[3] else sign * (MATE - int(found[2]))
 
     def begin_variation(self) -> chess.pgn.SkipType:
         self.variations += 1
