@@ -38,7 +38,7 @@ def checked_weights(target: ArrayLike) -> Float64Array:
         raise ValueError("a target needs a finite weight, not below 0, for each bin")
     if not weights.any():
         raise ValueError("a target needs a weight above 0 for some bin")
-    return weights
+    return weights / weights.max() if weights.max() > 1e300 else weights  # Their sum must not overflow.
 
 
 def shares(amounts: ArrayLike) -> Float64Array:
