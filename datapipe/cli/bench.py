@@ -63,6 +63,8 @@ def _print_comparison(report: dict[str, Any]) -> None:
         gain, plain = (report[f"equal_distance{how}"]["kept"] / online["kept"] for how in ("", "_without_copies"))
         notes += f" Within online's distance, offline keeps {plain:.2f} times as many rows without copies"
         notes += f", and {gain:.2f} times with them." if copies > 1 else "."
+        if retuned and retuned["kept"] > online["kept"]:
+            notes += " Some of that gain comes from online's fixed rate, as the last line shows."
     print_paragraph(notes)
 
 

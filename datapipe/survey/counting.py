@@ -25,7 +25,7 @@ from datapipe.jit.bits import leading_zeros, mix, popcount, shr
 from datapipe.jit.compile import Int64Array, inline, kernel
 from datapipe.survey.histograms import RESULTS, centred_labels, rising_labels
 
-CLEAR_SCORE = 400  # About two pawns.
+CLEAR_SCORE = 100  # Low enough that files in centipawns, with lopsided positions taken out, have some.
 _PLY_STEP, _PLY_BINS = 20, 16
 _SCORE_STEP, _SCORE_REACH = 300, 6
 _CHAIN_BINS = 11

@@ -8,8 +8,8 @@ from datapipe.survey.counting import CLEAR_SCORE
 
 Summary = dict[str, Any]
 
-# Depth-5 self-play has 0.2% such zeros, 8% contrary scores and 1% duplicates.
-_ZEROS, _CONTRARY, _DUPLICATES = 0.01, 0.2, 0.02
+# Depth-5 self-play has 0.2% such zeros, 15% contrary scores and 1% duplicates.
+_ZEROS, _CONTRARY, _DUPLICATES = 0.01, 0.3, 0.02
 _FEWEST_ZEROS = 5  # One game can have a few real ones.
 _FEWEST_CLEAR = 10
 _SIDES_APART = 0.25
@@ -40,23 +40,21 @@ def _contradicting_scores(summary: Summary) -> Finding | None:
     count, contrary = (sum(side[name] for side in sides) for name in ("positions", "contrary"))
     if count < _FEWEST_CLEAR:
         return None
-    share = contrary / count
-    message = f"{share:.1%} of the scores of {CLEAR_SCORE} or more, either way, in decided games favour the loser"
-    # A game that swings misleads both movers alike, so a gap between them shows even in one game.
-    fewest = min(side["positions"] for side in sides)
-    if fewest:
-        white, black = (side["contrary"] / side["positions"] for side in sides)
-        if abs(white - black) > _SIDES_APART + 1.5 / math.sqrt(fewest):
-            return Finding(
-                share,
-                f"{message}: {white:.1%} with White to move and {black:.1%} with Black.",
-                "Scores or results seem to be for one colour where they should be for the mover, or the other way "
-                "round. Mend the program that wrote them; for lines like 'FEN [1.0] 150', try the other --book-score.",
-            )
-    if share <= _CONTRARY + 1 / math.sqrt(clear["games"]):  # Games, not positions, are what is independent.
+    share, fewest = contrary / count, min(side["positions"] for side in sides)
+    white, black = (side["contrary"] / side["positions"] if fewest else share for side in sides)
+    # Games, not positions, are independent. But a game that swings misleads both movers, so a gap shows even in one.
+    too_many = share > _CONTRARY + 1 / math.sqrt(clear["games"])
+    if not too_many and abs(white - black) <= _SIDES_APART + 2 / math.sqrt(fewest or 1):
         return None
-    if share > 1 - 2 * _CONTRARY:
+    message = f"{share:.1%} of the scores of {CLEAR_SCORE} or more, either way, in decided games favour the loser"
+    if share > 1 - _CONTRARY:
         advice = "Scores or results seem to be the opponent's. If it is the scores, read with --score-scale -1."
+    elif abs(white - black) > _SIDES_APART:
+        message += f": {white:.1%} with White to move and {black:.1%} with Black"
+        advice = (
+            "Scores or results seem to be for one colour where they should be for the mover, or the other way round. "
+            "Mend the program that wrote them; for lines like 'FEN [1.0] 150', try the other --book-score."
+        )
     else:
         advice = "The results may belong to other games, or the play is very weak. `datapipe audit` lists the worst."
     return Finding(share, f"{message}.", advice)

@@ -12,13 +12,6 @@ if TYPE_CHECKING:
 
 _BLUE, _ORANGE, _GREY = "#0072b2", "#d55e00", "#c8c8c8"
 _OTHER_COPIES = ("#56b4e9", "#009e73", "#7b5aa6")
-_BELOW: dict[str, Any] = {
-    "loc": "upper center",
-    "bbox_to_anchor": (0.5, -0.15),
-    "ncols": 2,
-    "fontsize": "small",
-    "frameon": False,
-}
 _LINES: dict[str, dict[str, Any]] = {
     "wanted": {"label": "wanted", "color": "black", "linewidth": 1.2},
     "offline": {"label": "after the offline match", "color": _BLUE, "marker": "o", "markersize": 4, "linestyle": ""},
@@ -30,6 +23,12 @@ def _tidy(axes: "Axes", x_label: str, y_label: str) -> None:
     axes.set(xlabel=x_label, ylabel=y_label)
     axes.set_ylim(bottom=0)
     axes.spines[["top", "right"]].set_visible(False)
+
+
+def _legend(axes: "Axes", side: str) -> None:
+    """Under the panels, where it hides nothing."""
+    place: Any = f"outside lower {side}"
+    axes.figure.legend(*axes.get_legend_handles_labels(), loc=place, ncols=2, fontsize="small", frameon=False)
 
 
 def _draw_histogram(axes: "Axes", histogram: Histogram, y_label: str, colour: str) -> None:
@@ -49,8 +48,8 @@ def _draw_trade(axes: "Axes", report: dict[str, Any]) -> None:
     for copies, kept in reversed(curves["offline"].items()):
         colour = _BLUE if int(copies) == offline["max_copies"] else next(colours)
         style = "--" if int(copies) > offline["max_copies"] else "-"  # Curves that keep all they can coincide.
-        look = {"color": colour, "linewidth": 3 if style == "--" else 1.5, "label": f"offline, max_copies={copies}"}
-        axes.plot(curves["tolerances"], 100 * np.array(kept), style, **look)
+        width, label = 2.5 if style == "--" else 1.5, f"offline, max_copies={copies}"
+        axes.plot(curves["tolerances"], 100 * np.array(kept), style, color=colour, linewidth=width, label=label)
     others = curves["online"]
     axes.plot(others["distance"], 100 * np.array(others["kept"]), ":", color=_ORANGE, label="online, at other rates")
     axes.plot(offline["distance"], 100 * offline["kept"], "o", color=_BLUE, label="offline, this run", clip_on=False)
@@ -58,7 +57,7 @@ def _draw_trade(axes: "Axes", report: dict[str, Any]) -> None:
         axes.plot(online["distance"], 100 * online["kept"], "X", color=_ORANGE, label="online, as nnue-pytorch")
     axes.set(xlim=(0, curves["tolerances"][-1]), title="Yield against distance")
     _tidy(axes, "distance from the target", "rows kept, % of positions read")
-    axes.legend(**_BELOW)
+    _legend(axes, "right")
 
 
 def plot_bench(path: str, report: dict[str, Any]) -> None:
@@ -68,7 +67,7 @@ def plot_bench(path: str, report: dict[str, Any]) -> None:
         for row, histogram in enumerate(histograms):
             _draw_histogram(drawing.add_subplot(grid[row, 0]), histogram, "% of rows", _GREY)
         drawing.axes[0].set_title("Before, wanted and after" if report["online"] else "Survivors")
-        drawing.axes[-1].legend(**_BELOW)
+        _legend(drawing.axes[0], "left")
         if report["online"]:
             _draw_trade(drawing.add_subplot(grid[:, 1]), report)
 
