@@ -4,7 +4,7 @@ import argparse
 from typing import Any
 
 from datapipe.cli.charts import add_plot, check_plot_option, print_histogram, print_loss, print_paragraph
-from datapipe.cli.files import counted, reading_progress
+from datapipe.cli.files import counted, metered
 from datapipe.cli.options import UsageError, add_json, add_reading, sources_from, usage_errors
 from datapipe.cli.output import print_json, print_table
 
@@ -87,8 +87,8 @@ def run(arguments: argparse.Namespace) -> int:
     with usage_errors():
         threads = thread_count(arguments.threads)
     files = open_files(sources_from(arguments, arguments.inputs), Arena())
-    with reading_progress(files) as (on_block, _):
-        report = stats(files, on_error=arguments.on_error, threads=threads, on_block=on_block)
+    with metered(files) as meter:
+        report = stats(files, on_error=arguments.on_error, threads=threads, on_block=meter.read)
     if arguments.plot:
         plot_stats(arguments.plot, report)
     if arguments.json:

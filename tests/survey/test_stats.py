@@ -165,8 +165,10 @@ def test_damage_stops_the_run_or_is_counted(command, stats, played, tmp_path):
     assert (report["positions"], report["lost"]["ranges"]) == (99, 1)
 
 
-def test_a_book_read_with_the_wrong_sides_scores_is_flagged(stats, data):
-    book = data / "imports/ethereal-style-100.epd"
-    assert kinds(stats(book)) == []
-    (flag,) = stats(book, "--book-score", "mover")["flags"]
+def test_a_book_in_centipawns_that_is_read_from_the_wrong_side_is_flagged(stats, played, tmp_path):
+    signs = ((entry, -1 if blacks(entry) else 1) for entry in played[::7] if abs(entry.score) < 800)
+    lines = (f"{e.fen} [{(sign * e.result + 1) / 2}] {sign * e.score * 100 // 208}\n" for e, sign in signs)
+    (tmp_path / "book.epd").write_text("".join(lines))
+    assert kinds(stats(tmp_path / "book.epd")) == []
+    (flag,) = stats(tmp_path / "book.epd", "--book-score", "mover")["flags"]
     assert "--book-score" in flag["advice"]
