@@ -5,14 +5,13 @@
 Reading is `dp.read` from the page cache, with all its checks. Writing goes to the null device, so no disk is timed.
 """
 
-import argparse
 import functools
-import math
 import os
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
+
+from timing import best_seconds, binpack_parser
 
 import datapipe as dp
 
@@ -23,27 +22,10 @@ def read_all(path: Path) -> int:
     return sum(map(len, dp.read(path, threads=1)))
 
 
-def best_seconds(jobs: dict[tuple[str, str], Callable[[], object]], rounds: int) -> dict[tuple[str, str], float]:
-    """The jobs take turns, so that a busy moment cannot favour one. The first round compiles."""
-    best = dict.fromkeys(jobs, math.inf)
-    for _ in range(rounds + 1):
-        for name, job in jobs.items():
-            start = time.perf_counter()
-            job()
-            best[name] = min(best[name], time.perf_counter() - start)
-    return best
-
-
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("file", nargs="?", help="games in any format (default: the bundled sample)")
-    parser.add_argument("--positions", type=int, default=8_000_000, help="repeat the file up to about so many")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser = binpack_parser(__doc__)
+    parser.add_argument("--positions", type=int, default=4_000_000, help="repeat the file up to about so many")
     arguments = parser.parse_args()
-    if arguments.file is None:
-        from datapipe.sample import sample_path
-
-        arguments.file = sample_path()
     once = dp.Positions.concatenate(dp.read(arguments.file))[: arguments.positions]
     blocks = [once] * round(arguments.positions / len(once))
     count = len(once) * len(blocks)
