@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from datapipe.stream.recipe import Stream
     from datapipe.training.run import Mode
 
+_ENOUGH_TO_MATCH = 20_000
+
 _COUNTS = ("workers", "servers", "groups")
 _SERVER = ("staleness", "average_every")
 _FEDERATION = ("local_steps", "per_round", "sampler", "quorum", "round_seconds", "max_late", "node")
@@ -77,6 +79,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_engine(parser)
     options.add_sampling(parser)
     options.add_reading(parser)
+    parser.set_defaults(match=None)
 
 
 def _given(arguments: argparse.Namespace, names: Sequence[str]) -> dict[str, Any]:
@@ -106,27 +109,39 @@ def _mode(arguments: argparse.Namespace) -> "Mode":
     return ParameterServer(topology, **_given(arguments, _SERVER))
 
 
-def _lacks_scores(source: Source, on_error: str) -> bool:
-    """Judged by the start of its first file."""
+def _glance(source: Source, on_error: str) -> tuple[int, bool]:
+    """How many positions it has, counting only as far as is enough to match; and whether any of those has a score."""
     import numpy as np
 
     from datapipe.formats.read import read
 
-    with contextlib.closing(read(source, on_error=on_error)) as blocks:
-        return any(np.isnan(block.score).all() for block, _ in zip(blocks, range(1), strict=False))
+    if not os.path.lexists(source.path) and not glob.glob(os.fspath(source.path)):  # It may be on another node.
+        return _ENOUGH_TO_MATCH, True
+    positions, scored = 0, False
+    for block in read(source, on_error=on_error, threads=1):
+        positions, scored = positions + len(block), scored or not np.isnan(block.score).all()
+        if positions >= _ENOUGH_TO_MATCH:
+            break
+    return positions, scored or not positions
 
 
 def _stream(arguments: argparse.Namespace) -> "Stream":
+    """The default rules and match give way where they would leave nothing to train on."""
     from datapipe.rules.skip import as_skip
     from datapipe.stream.recipe import Stream
 
     sources = options.sources_from(arguments, [_pattern(path) for path in arguments.files])
+    sizes, scored = zip(*(_glance(source, arguments.on_error) for source in sources), strict=True)
     skip = as_skip(arguments.skip)
-    # On a user's cluster the files may be on other nodes only.
-    at_hand = (source for source in sources if not arguments.address or glob.glob(os.fspath(source.path)))
-    if skip.unscored and (bare := next((s for s in at_hand if _lacks_scores(s, arguments.on_error)), None)):
-        warnings.warn(f"{bare.path} has no scores: positions without one learn from the result", DataWarning, 1)
+    if skip.unscored and not all(scored):
+        bare = sources[scored.index(False)].path
+        warnings.warn(f"{bare} has no scores, so positions without one learn from the result alone", DataWarning, 1)
         skip = dataclasses.replace(skip, unscored=False)
+    size = min(sizes) if arguments.federated else sum(sizes)
+    if arguments.match is None and size < _ENOUGH_TO_MATCH:
+        warnings.warn(f"{size:,} positions are too few to match; --match default does it all the same", DataWarning, 1)
+        arguments.match = "none"
+    arguments.match = arguments.match or "default"
     recipe = _given(arguments, ("batch_size", "features", "seed", "holdout", "on_error"))
     return Stream(sources, skip=skip, match=options.match_from(arguments), **recipe)
 

@@ -47,7 +47,7 @@ def _settings(job: Job, mode: Mode) -> dict[str, Any]:
 
 def _starting_point(job: Job, mode: Mode, saved: PathLike | None, resume: bool) -> Checkpoint:
     settings = _settings(job, mode)
-    run = {"settings": settings, "metrics": [], "state": None}
+    run: dict[str, Any] = {"settings": settings, "metrics": [], "state": None}
     fresh = Checkpoint(Optimiser(named_tensors(job.model)).snapshot(), str(job.stream.features), run)
     if saved is None:
         return fresh
@@ -82,6 +82,14 @@ def _check_holdouts(trainer: Trainer) -> int:
             message = f"{name}: no position is held out, so the holdout loss is measured on training positions"
             warnings.warn(message, DataWarning, stacklevel=3)
     return sum(holdout["held_out"] for holdout in holdouts.values())
+
+
+def _warn_of_overfitting(metrics: list[dict[str, Any]]) -> None:
+    losses = {line["step"]: line["holdout_loss"] for line in metrics if line["holdout_loss"] is not None}
+    if losses and losses[max(losses)] > 1.2 * min(losses.values()):
+        best = min(losses, key=losses.__getitem__)
+        message = f"the holdout loss was lowest at step {best} and has risen since: train on more data, or for less long"
+        warnings.warn(message, RuntimeWarning, stacklevel=3)
 
 
 def train(
@@ -138,6 +146,7 @@ def train(
     weights = trainer.snapshot.weights
     fill(named_tensors(model), weights)
     folder.draw(metrics)
+    _warn_of_overfitting(metrics)
     if type(model) is Network and can_export(weights, start.features):
         with whole_file(folder.network) as file:
             file.write(quantised(weights))

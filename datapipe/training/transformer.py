@@ -92,7 +92,7 @@ class FeatureTransformer(nn.Module):
 @kernel
 def _mark(active: Int32Array, touched: NDArray[np.bool_]) -> None:
     for index in active.flat:
-        touched[min(max(index + 1, 0), len(touched) - 1)] = True
+        touched[min(max(int(index) + 1, 0), len(touched) - 1)] = True
 
 
 def touched_rows(white: Int32Array, black: Int32Array, inputs: int) -> NDArray[np.bool_]:

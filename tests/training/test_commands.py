@@ -54,8 +54,8 @@ def test_data_without_labels_is_refused_and_a_single_game_is_not(command, tmp_pa
     status, _, err = command("train", tmp_path / "bare.epd", "--out", tmp_path / "run")
     assert (status, "neither scores nor results" in err) == (1, True)
     dp.write(tmp_path / "game.plain", [block])
-    status, _, err = command("train", tmp_path / "game.plain", "--out", tmp_path / "run", "--steps=2", *SMALL)
-    assert (status, "measured on training positions" in err) == (0, True)
+    status, _, err = command("train", tmp_path / "game.plain", "--out", tmp_path / "run", "--steps=2")
+    assert (status, "measured on training positions" in err, "too few to match" in err) == (0, True, True)
 
 
 def test_a_run_is_neither_replaced_nor_resumed_with_other_options_unasked(command, trained, tmp_path, clients):
