@@ -16,10 +16,9 @@ from pathlib import Path
 
 import chess
 import numpy as np
-from bench_formats import best_seconds
+from timing import best_seconds
 
 import datapipe as dp
-from datapipe.sample import sample_path
 
 COMPILED = ("plain", "fen", "epd")
 FEW = 5_000  # Positions that python-chess is given.
@@ -50,7 +49,7 @@ def read_all(path: Path, threads: int | None) -> int:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("file", nargs="?", default=sample_path(), help="games (default: the bundled sample)")
+    parser.add_argument("file", nargs="?", default=dp.sample_path(), help="games (default: the bundled sample)")
     parser.add_argument("--rounds", type=int, default=2)
     arguments = parser.parse_args()
     positions = dp.Positions.concatenate(dp.read(arguments.file))

@@ -19,7 +19,7 @@ from tests.text.samples import joined, records
 pytestmark = pytest.mark.skipif(sys.platform != "linux" or thread_count(None) < 2, reason="needs /proc and two cores")
 
 SCRIPT = """
-import glob, os, signal, sys
+import glob, os, signal, sys, threading
 import datapipe as dp
 from datapipe.errors import RunError
 
@@ -60,7 +60,8 @@ def test_the_script_runs_once_and_no_process_outlives_the_reading(run, games):
 
 
 def test_no_process_outlives_a_reader_that_is_dropped(run):
-    assert run("del blocks\nprint(children())") == ["started", "[]"]
+    ending = "readers = threading.enumerate()[1:]\ndel blocks\nfor thread in readers: thread.join()\nprint(children())"
+    assert run(ending) == ["started", "[]"]
 
 
 def test_no_process_outlives_a_script_that_is_killed(run):
