@@ -10,6 +10,7 @@ from typing import Any
 from datapipe.cli.files import add_writing, beside_data, counted, input_files, metered, print_written
 from datapipe.cli.options import UsageError, add_json, add_reading, add_sampling, match_from, positive, usage_errors
 from datapipe.cli.output import print_json, print_table
+from datapipe.errors import RunError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -67,10 +68,16 @@ def run(arguments: argparse.Namespace) -> int:
             memory=arguments.memory << 20,
             **{name: getattr(arguments, name) for name in as_given.split()},
         )
-    with metered(files) as meter:
-        report = convert(files, job, meter)
+    try:
+        with metered(files) as meter:
+            report = convert(files, job, meter)
+    except MemoryError:
+        raise RunError("out of memory; try a smaller --memory, or fewer --threads") from None
     with beside_data(job.output, job.holdout_output):
-        print_json(report) if arguments.json else _print_summary(report, len(files))
+        if arguments.json:
+            print_json(report)
+        else:
+            _print_summary(report, len(files))
     return 0
 
 

@@ -101,10 +101,10 @@ class Seal:
         So none goes untested, whatever damage has done to the cuts.
         """
         end, high = piece.offset + piece.size, high if high < size else max(size, self.size) + 1
-        own = [(start, stop, sum) for start, stop, sum in self._within(low, high) if start >= low]
+        own = [found for found in self._within(low, high) if found[0] >= low]
         ranges = {*own, *self._within(piece.offset, end)}
-        failed = {(start, stop) for start, stop, sum in ranges if _sum(reader, piece, start, stop) != sum}
-        lost = [(start, stop) for start, stop in failed if start >= low and start < high]
+        failed = {(start, stop) for start, stop, wanted in ranges if _sum(reader, piece, start, stop) != wanted}
+        lost = [(start, stop) for start, stop in failed if low <= start < high]
         if size > self.size:
             failed.add((self.size, size))
             lost += [(max(low, self.size), min(high, size))] * (high > self.size)
@@ -114,21 +114,22 @@ class Seal:
         def spoilt(start: int, stop: int) -> bool:
             return any(start < last and first < stop for first, last in failed)
 
-        others = [fault for fault in piece.faults if not spoilt(fault.start, fault.end)]
+        cause = self._cause(size)
+        others = [fault._replace(cause=cause) if spoilt(fault.start, fault.end) else fault for fault in piece.faults]
         spans = [[0, piece.size]] if piece.runs is None else piece.runs[:, :2].tolist()
         spans = [(piece.offset + start, piece.offset + stop) for start, stop in spans]
         keep = [not spoilt(*span) for span in spans]
         lost += [span for span, kept in zip(spans, keep, strict=True) if not kept and span[0] < span[1]]
-        faults = merged([*others, *(Fault(*span, self._cause(size)) for span in lost)])
+        faults = merged([*others, *(Fault(*span, cause) for span in lost)])
         if not any(keep):
             return emptied(piece, faults)
         return replace(piece, faults=faults, runs=None if piece.runs is None else piece.runs[keep])
 
     def read(self, reader: Reader, size: int, start: int) -> bytes:
         """The range that begins at `start`, or nothing at the file's end. Raises EOFError if it fails its sum."""
-        for _, end, sum in self._within(start, start + 1):
+        for _, end, wanted in self._within(start, start + 1):
             data = reader.read(start, end - start)[:-PADDING].tobytes()
-            if xxh3_64_intdigest(data) == sum:
+            if xxh3_64_intdigest(data) == wanted:
                 return data
         if start == size == self.size:
             return b""

@@ -47,9 +47,10 @@ class Writer:
         lossy: bool = False,
         threads: int | None = None,
         workers: Workers | None = None,
+        name: str | None = None,  # For messages, if the file is to be renamed.
     ) -> None:
         self._path = os.fspath(path)
-        self.name = "standard output" if self._path == "-" else self._path
+        self.name = "standard output" if self._path == "-" else name or self._path
         self.format_name, self._compression = identify(self._path, format, flag="--to")
         self._format, self._lossy = load_format(self.format_name), bool(lossy)
         if not self._format.writable:

@@ -1,6 +1,7 @@
 """Finding all the damage in a file, and sealing it if there is none."""
 
 import contextlib
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +13,7 @@ from datapipe.formats.seal import Sealer
 
 MOST_LISTED = 100_000
 """Damaged ranges of one file. Any more are only counted."""
+_BLANK = re.compile(rb"\s*")
 
 
 def _legal_block(file: DataFile, load: PieceLoader) -> Block:
@@ -26,18 +28,21 @@ class _Ranges:
     def __init__(self) -> None:
         self.listed: list[dict[str, Any]] = []
         self.count = self.bytes = 0
-        self._last: dict[str, Any] = {"end": -1}
+        self._last: dict[str, Any] = {}
+        self._reach = -1  # The last range's end, and in text any blank space after it.
 
     def add(self, file: DataFile, block: Block) -> None:
-        faults = block.decoded.faults
-        for fault, line in zip(faults, file.lines(block.piece, faults), strict=True):
-            if fault.start > self._last["end"]:
+        piece, faults = block.piece, block.decoded.faults
+        for fault, line in zip(faults, file.lines(piece, faults), strict=True):
+            if fault.start > self._reach:
                 self._last = {"start": fault.start, "end": fault.start, "line": line, "cause": fault.cause}
                 self.count += 1
                 if self.count <= MOST_LISTED:
                     self.listed.append(self._last)
             self.bytes += max(fault.end - self._last["end"], 0)
-            self._last["end"] = max(fault.end, self._last["end"])
+            self._reach = self._last["end"] = max(fault.end, self._last["end"])
+            if line and (blank := _BLANK.match(piece.data.data, self._reach - piece.offset)):
+                self._reach += len(blank[0])
 
 
 def check_file(file: DataFile, *, seal: bool, threads: int | None, each: Callable[[Block], None]) -> dict[str, Any]:

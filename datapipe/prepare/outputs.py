@@ -83,10 +83,8 @@ class Outputs:
         self.claim(path)
         format = "".join(identify(path, self._format, flag="--to"))
         target = path if is_stream(path) else self._stage(path)
-        writer = Writer(target, format=format, lossy=self._lossy, workers=self._workers)
-        writer.name = writer.name if target == path else path
         try:
-            with writer:
+            with Writer(target, format=format, lossy=self._lossy, workers=self._workers, name=path) as writer:
                 yield writer
         except OSError as error:
             if error.filename == target != path:
