@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import itertools
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -113,7 +114,10 @@ class Dataset(torch.utils.data.IterableDataset[TensorBatch]):
             self._write(Trail([Mark(step, copy.deepcopy(state["stream"]), skip)], loaded=True))
 
     def _trail(self) -> Trail:
-        return Trail([self._now()]) if self._now else self._bookmark.read(in_worker=_worker() is not None)
+        trail = self._bookmark.read(in_worker=_worker() is not None)
+        if trail.worker_began is not None:  # It has overtaken any pass that is still open here.
+            self._now = None
+        return Trail([self._now()]) if self._now else trail
 
     def _write(self, trail: Trail) -> None:
         self._bookmark.write(trail, in_worker=_worker() is not None)
@@ -124,6 +128,8 @@ class Dataset(torch.utils.data.IterableDataset[TensorBatch]):
         if not trail.loaded or (self._steps and start.step >= self._steps):
             start = start._replace(step=0)
         steps = range(start.step + 1, self._steps + 1) if self._steps else itertools.count(start.step + 1)
+        self._now = None
+        self._write(Trail([start], trail.loaded, None if _worker() is None else start.step))
         rank, world_size = distributed_ranks() or self._ranks
         with self._stream.open(threads=self._threads, rank=rank, world_size=world_size, state=start.stream) as batches:
             for _ in range(start.skip):
@@ -152,13 +158,15 @@ class Dataset(torch.utils.data.IterableDataset[TensorBatch]):
                     if self._now is not now:
                         raise RuntimeError("a later pass, or load_state_dict, has taken this pass's place")
             finally:
-                if self._now is now:
-                    self._now = None
-                    self._write(Trail([now()]))
+                if not sys.is_finalizing():  # Then files can no longer be opened.
+                    trail = self._trail()
+                    if self._now is now:
+                        self._now = None
+                        self._write(trail)
 
     def _read_in_worker(self, batches: Batches, steps: Iterator[int], start: Mark) -> Iterator[TensorBatch]:
         """A worker may be ended at any time, so its trail is up to date before each batch leaves."""
-        self._now, marks = None, [start]
+        marks = [start]
         for step, batch in zip(steps, batches, strict=False):
             mark = Mark(step, batches.state())
             if step - marks[-1].step == _MARK_STEPS:

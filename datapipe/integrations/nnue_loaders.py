@@ -39,9 +39,10 @@ def _open(
     turn: int = 0,
 ) -> Batches:
     rank, world_size = (ddp_config.rank, ddp_config.world_size) if ddp_config else distributed_ranks() or (0, 1)
-    if worker := torch.utils.data.get_worker_info():  # Workers split their rank's part, anew for each of their lives.
+    if worker := torch.utils.data.get_worker_info():  # Workers split their rank's part.
         rank, world_size = rank * worker.num_workers + worker.id, world_size * worker.num_workers
-        turn += worker.seed - worker.id
+        if cyclic:  # Each epoch has new workers, which would otherwise replay the last ones' batches.
+            turn += worker.seed - worker.id
     skip, match = sampling_of(config or DataloaderSkipConfig())
     stream = Stream(filenames, batch_size=batch_size, features=features, skip=skip, match=match, seed=_seed(turn))
     return stream.open(threads=max(threads, 1), epochs=None if cyclic else 1, rank=rank, world_size=world_size)

@@ -72,15 +72,17 @@ class Prefetcher:
     def __init__(self, pairs: Iterator[tuple[Any, Any]], device: torch.device, depth: int) -> None:
         side = torch.cuda.Stream(device) if device.type == "cuda" else None
         device = side.device if side else device  # A bare "cuda" is this thread's current device, not the other's.
-        self._thread = ThreadPoolExecutor(1, "datapipe-prefetch", torch.cuda.set_device if side else None, (device,))
-        self._order = functools.partial(self._thread.submit, _fetch, pairs, device, side)
-        self._coming = deque(self._order() for _ in range(depth))
+        self._thread = ThreadPoolExecutor(
+            1, "datapipe-prefetch", (lambda: torch.cuda.set_device(device)) if side else None
+        )
+        self._task = functools.partial(_fetch, pairs, device, side)
+        self._coming = deque(self._thread.submit(self._task) for _ in range(depth))
 
     def __iter__(self) -> Self:
         return self
 
     def __next__(self) -> tuple[Any, Any]:
-        self._coming.append(self._order())
+        self._coming.append(self._thread.submit(self._task))
         return self._coming.popleft().result()()
 
     def close(self) -> None:
