@@ -71,13 +71,15 @@ def _fit_cause(data: Survey, cause: int, names: list[str], games: Int64Array, by
 
 
 def _table(causes: list[_Cause], games: Int64Array) -> Float64Array:
-    """Expected plies, up to the longest time seen. A position in a stream has no source, so sources are mixed."""
+    """Expected plies, up to each phase's last ending. A position in a stream has no source, so sources are mixed."""
     lasting = []
     for cause in causes:
         risks = np.exp(np.linspace(*cause.span, _GRID) - cause.span[1])
         lasting.append(np.exp(-risks[:, None] * np.cumsum(cause.hazards, axis=2)[:, :, None, :-1]))
     weights = games.sum(axis=2) + 1e-9  # A phase may have no game at all.
-    return 1 + np.einsum("sp,spit,spjt->pij", weights / weights.sum(axis=0), *lasting)
+    to_come = np.cumsum(np.sum([cause.hazards for cause in causes], axis=(0, 1))[:, ::-1], axis=1)[:, ::-1]
+    counted = (to_come[:, 1:] > 0) | (to_come[:, :1] == 0)
+    return 1 + np.einsum("sp,pt,spit,spjt->pij", weights / weights.sum(axis=0), counted, *lasting)
 
 
 def _curves(causes: list[_Cause], census: Float64Array) -> list[dict[str, Any]]:

@@ -64,7 +64,7 @@ def _check_columns(data: Survey, information: Float64Array, names: list[str], en
     variances = np.diag(information) / endings
     for name, variance in zip(names, variances, strict=True):
         if variance < 1e-9:
-            raise data.refuse(f"{name} is a constant column within each stratum, so its effect cannot be fitted")
+            raise data.refuse(f"{name} is a constant column (within strata, if any), so its effect cannot be fitted")
     sizes, directions = np.linalg.eigh(information / endings / np.sqrt(np.outer(variances, variances)))
     if sizes[0] < 1e-9:
         tied = " and ".join(name for name, part in zip(names, directions[:, 0], strict=True) if abs(part) > 0.01)

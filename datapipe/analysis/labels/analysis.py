@@ -21,12 +21,15 @@ _FAULT_WEIGHT = 0.5  # In the order of files, a named fault counts as so much mo
 
 
 def _check(data: Survey) -> None:
-    if data.total("prepare", len(data.files)).min() < _FEWEST_IN_A_FOLD:
-        need = f"two sets of games with {_FEWEST_IN_A_FOLD} scores each, not counting mates and placeholders"
-        raise data.refuse(f"too few rows: the audit needs {need}; there are {data.size} such scores in all")
+    folds = data.total("prepare", len(data.files))
     lows, highs = zip(*data.map("score_range"), strict=True)
-    if min(lows) == max(highs):
+    if data.size >= 2 * _FEWEST_IN_A_FOLD and min(lows) == max(highs):
         raise data.refuse(f"the score is a constant column: it is {min(lows):.0f} wherever it can be judged")
+    if folds.min() < _FEWEST_IN_A_FOLD:
+        need = (
+            f"{_FEWEST_IN_A_FOLD} scores, not counting mates and placeholders, in each of two sets of different games"
+        )
+        raise data.refuse(f"too few rows: the audit needs {need}; the sets have {folds[0]} and {folds[1]}")
 
 
 def _cross_fit(data: Survey, factors: Float64Array, finder: str) -> tuple[Int64Array, Float64Array]:
@@ -35,10 +38,7 @@ def _cross_fit(data: Survey, factors: Float64Array, finder: str) -> tuple[Int64A
     booster, forests = Booster(data.engine, data.shards, Settings(), finder), []
     for fold in (0, 1):
         data.map("train_without", fold)
-        bins = booster.bins(SQUARES)
-        if not bins.tops.size or (bins.splits[:, 0] < SQUARES).all():
-            raise data.refuse("the positions are constant columns: they do not differ in material or mobility")
-        forests.append(booster.fit(bins))
+        forests.append(booster.fit(booster.bins(SQUARES)))
         data.map("judge", fold, *forests[-1])
     splits, leaves = map(np.concatenate, zip(*forests, strict=True))
     return splits, leaves / 2

@@ -43,7 +43,7 @@ def _lower_edges(counts: Int64Array, most: int) -> Int64Array:
     for number, value in enumerate(values):
         room = most - len(edges)
         if held and room > 1 and (held * room >= left or len(values) - number < room):
-            edges.append(value)
+            edges.append(int(value))
             held, left = 0, left - held
         held += counts[value]
     return np.array(edges, np.int64)
