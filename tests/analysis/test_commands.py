@@ -1,0 +1,77 @@
+import json
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from datapipe import analysis
+
+ROOT = Path(__file__).parents[2]
+COMMANDS = [("clusters", "-k", 4), ("audit",), ("survival",)]
+
+
+@pytest.mark.parametrize(
+    ("words", "options", "model"),
+    [
+        (COMMANDS[0], {"k": 4}, analysis.ClusterModel),
+        (COMMANDS[1], {}, analysis.AuditModel),
+        (COMMANDS[2], {}, analysis.SurvivalModel),
+    ],
+)
+def test_a_command_prints_draws_and_saves_what_its_function_gives(command, small, tmp_path, words, options, model):
+    path = shutil.copy(small, tmp_path / "$\\x{$\x1b.binpack")
+    outputs = "--save", tmp_path / "model.json", "--plot", tmp_path / "plot.png"
+    status, text, _ = command(*words, path, "--json", "--shards", 2, *outputs)
+    found = getattr(analysis, words[0])(path, **options)
+    assert (status, json.loads(text)) == (0, found.report)
+    assert model.load(tmp_path / "model.json") == found.model
+    assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
+    status, text, _ = command(*words, path, "--sample", 300 if words[0] == "survival" else 9000)
+    assert (status, "a sample of" in text, "\x1b" in text) == (0, True, False)
+
+
+@pytest.mark.parametrize("words", COMMANDS)
+@pytest.mark.parametrize(
+    "content", ["", "fen 4k3/8/8/8/8/8/8/R3K3 w - - 0 1\nmove a1a2\nscore 1\nply 0\nresult 0\ne\n"]
+)
+def test_too_little_data_gets_one_line_and_no_file(command, tmp_path, words, content):
+    (tmp_path / "tiny.plain").write_text(content)
+    status, text, error = command(*words, tmp_path / "tiny.plain", "--save", tmp_path / "model.json")
+    assert (status, text) == (1, "")
+    assert re.search(r"tiny\.plain: (too few rows|survival cannot apply)", error.splitlines()[-1])
+    assert not (tmp_path / "model.json").exists()
+
+
+def test_a_users_file_is_replaced_only_with_force_and_an_input_never(command, small, tmp_path):
+    (tmp_path / "mine.json").write_text("mine")
+    words = "clusters", small, "-k", 2, "--save"
+    assert command(*words, tmp_path / "mine.json")[0] == 1
+    assert (tmp_path / "mine.json").read_text() == "mine"
+    assert command(*words, tmp_path / "mine.json", "--force")[0] == 0
+    assert command(*words, small, "--force")[0] == 2
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [("-k", 5000), ("--shards", 999), ("--sample", 10**9), ("--seed", -1), ("--plot", "a.txt"), ("--save", "no/a")],
+)
+def test_wrong_options_are_refused_before_any_file_is_read(command, wrong):
+    assert command("clusters", "missing.binpack", "-k", 2, *wrong)[0] == 2
+
+
+def test_a_pipe_can_be_analysed_without_torch_ray_matplotlib_or_the_oracles(small):
+    hidden = ["torch", "ray", "matplotlib", "sklearn", "xgboost", "statsmodels"]
+    code = f"import sys; sys.modules.update(dict.fromkeys({hidden})); from datapipe.cli.main import main; main()"
+    words = [sys.executable, "-c", code, "audit", "-", "--from", "binpack", "--json", "--shards", "2"]
+    done = subprocess.run(words, input=small.read_bytes(), capture_output=True, check=True, cwd=ROOT)
+    assert json.loads(done.stdout)["files"][0]["path"] == "standard input"
+
+
+def test_the_manuals_examples_run_and_find_and_fix_the_problem(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    page = (ROOT / "docs/analysis.md").read_text(encoding="utf-8")
+    exec("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {})
+    assert capsys.readouterr().out == "".join(re.findall(r"```text\n(.*?)```", page, re.DOTALL))
