@@ -116,8 +116,8 @@ class Seal:
 
         cause = self._cause(size)
         others = [fault._replace(cause=cause) if spoilt(fault.start, fault.end) else fault for fault in piece.faults]
-        spans = [[0, piece.size]] if piece.runs is None else piece.runs[:, :2].tolist()
-        spans = [(piece.offset + start, piece.offset + stop) for start, stop in spans]
+        runs = [[0, piece.size]] if piece.runs is None else piece.runs[:, :2].tolist()
+        spans = [(piece.offset + start, piece.offset + stop) for start, stop in runs]
         keep = [not spoilt(*span) for span in spans]
         lost += [span for span, kept in zip(spans, keep, strict=True) if not kept and span[0] < span[1]]
         faults = merged([*others, *(Fault(*span, cause) for span in lost)])
