@@ -49,7 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("training").add_argument
     add("--steps", type=positive, metavar="N", help="batches for each worker or sampled client (2000)")
-    add("--batch-size", type=positive, default=2048, metavar="N", help="positions in each (2048)")
+    add("--batch-size", type=positive, metavar="N", help="positions in each (2048, or an eighth of tiny data)")
     add("--learning-rate", type=float, metavar="X", help="AdamW's highest rate (0.004)")
     add("--schedule", choices=("root", "cosine", "constant"), help="how the rate falls (root)")
     add("--weight-decay", type=float, metavar="X", help="AdamW's (0.01)")
@@ -126,7 +126,7 @@ def _glance(source: Source, on_error: str) -> tuple[int, bool]:
 
 
 def _stream(arguments: argparse.Namespace) -> "Stream":
-    """The default rules and match give way where they would leave nothing to train on."""
+    """The defaults give way where data is tiny or has no scores, since they would leave little to train on."""
     from datapipe.rules.skip import as_skip
     from datapipe.stream.recipe import Stream
 
@@ -142,6 +142,7 @@ def _stream(arguments: argparse.Namespace) -> "Stream":
         warnings.warn(f"{size:,} positions are too few to match; --match default does it all the same", DataWarning, 1)
         arguments.match = "none"
     arguments.match = arguments.match or "default"
+    arguments.batch_size = arguments.batch_size or min(2048, size // 8 + 1)
     recipe = _given(arguments, ("batch_size", "features", "seed", "holdout", "on_error"))
     return Stream(sources, skip=skip, match=options.match_from(arguments), **recipe)
 
