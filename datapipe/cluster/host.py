@@ -1,6 +1,5 @@
 """What runs in each process, under either engine."""
 
-import os
 from collections.abc import Callable
 from typing import Any
 
@@ -10,9 +9,7 @@ from datapipe.cluster.roles import Role
 class Host:
     """The roles of one process."""
 
-    def __init__(self, home: str | None = None) -> None:
-        if home is not None:  # A private Ray has a HOME of its own, but the user's has the compiled kernels.
-            os.environ["HOME"] = home
+    def __init__(self) -> None:
         self._players: dict[Role, Any] = {}
 
     def start(self, role: Role, make: Callable[..., Any], *arguments: Any) -> None:
@@ -21,12 +18,13 @@ class Host:
         except Exception as error:  # Nobody waits for a start, so the role's calls raise this.
             self._players[role] = error
 
-    def call(self, role: Role, method: str, count: int, *arguments: Any) -> Any:
+    def call(self, role: Role, method: str, count: int, *arguments: Any) -> list[Any]:
+        """The method's `count` values, or with a count of 0 its one value."""
         player = self._players[role]
         if isinstance(player, Exception):
             raise player
         value = getattr(player, method)(*arguments)
-        return value[0] if count == 1 else value  # Ray unpacks only two values or more.
+        return list(value) if count else [value]
 
     def close(self) -> None:
         """Let the roles that have a `close` method release their threads and files."""

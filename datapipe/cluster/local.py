@@ -86,8 +86,7 @@ class LocalEngine(Engine):
             if process.host is None:
                 raise RoleLost(f"{role} has died")
             given = [item.get() if isinstance(item, _Call) else _as_sent(item) for item in arguments]
-            value = _as_sent(process.host.call(role, method, count, *given))
-            values = value if count > 1 else [value]
+            values = _as_sent(process.host.call(role, method, count, *given))
         except Exception as raised:
             values, error = [None] * max(count, 1), raised
         took = self._duration(role, method, time.perf_counter() - started) if self._duration else 0.0

@@ -7,6 +7,7 @@ import logging
 import os
 import socket
 import time
+import warnings
 from collections.abc import Callable, Iterable
 from typing import Any, cast
 
@@ -14,21 +15,44 @@ from datapipe.cluster.engine import Call, Engine, RoleLost
 from datapipe.cluster.host import Host
 from datapipe.cluster.loopback import on_loopback, private_folder, private_settings
 from datapipe.cluster.roles import Role
-from datapipe.errors import RunError
+from datapipe.errors import DataWarning, RunError
 
 _QUIET: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.ERROR}  # Standard output is the report's.
+
+
+class _RayHost(Host):
+    """Adds its warnings about data to each answer, because nobody reads an actor's log.
+
+    It repeats them all each time, since the coordinator passes some answers on unseen.
+    """
+
+    def __init__(self, home: str | None) -> None:
+        super().__init__()
+        if home is not None:  # A private Ray has a HOME of its own, but the user's has the compiled kernels.
+            os.environ["HOME"] = home
+        self._warnings: dict[str, None] = {}
+        warnings.showwarning = self._note
+
+    def _note(self, message: Warning | str, *_: Any, **__: Any) -> None:
+        if isinstance(message, DataWarning):
+            self._warnings[str(message)] = None
+
+    def call(self, role: Role, method: str, count: int, *arguments: Any) -> list[Any]:
+        return [*super().call(role, method, count, *arguments), list(self._warnings)]
 
 
 @dataclasses.dataclass(eq=False)
 class _Call(Call):
     role: Role
     reference: Any
+    warnings: Any
+    shown: set[str]  # The engine's.
 
     def result(self) -> Any:
         import ray
 
         try:
-            return ray.get(self.reference)
+            value, messages = ray.get([self.reference, self.warnings])
         except ray.exceptions.RayError as error:
             cause: BaseException = error
             while isinstance(cause, ray.exceptions.RayTaskError):  # Once for each call that the error passed through.
@@ -36,6 +60,11 @@ class _Call(Call):
             if isinstance(cause, ray.exceptions.RayError):
                 raise RoleLost(f"{self.role} has died, or a role that it waited for ({type(cause).__name__})") from None
             raise cause from None
+        for message in messages:
+            if message not in self.shown:
+                self.shown.add(message)
+                warnings.warn(message, DataWarning, stacklevel=2)
+        return value
 
 
 def _check_reachable(address: str) -> None:
@@ -56,6 +85,7 @@ class RayEngine(Engine):
         if importlib.util.find_spec("ray") is None:
             raise RunError('the ray engine needs Ray: install it with pip install ".[ray]" from a clone')
         self._actors: dict[Role, Any] = {}
+        self._shown: set[str] = set()
         self._home: str | None = None
         with contextlib.ExitStack() as cleanup:
             self._join(address, cleanup)
@@ -95,13 +125,14 @@ class RayEngine(Engine):
                 raise RunError(f"{role} cannot be placed: no node of the cluster has the resource {node!r}")
             # Asking for no CPU lets any number of roles start, where Ray would leave the surplus waiting for ever.
             options = {"num_cpus": 0, "resources": {node: 0.001} if node else {}, "scheduling_strategy": "SPREAD"}
-            self._actors[role] = ray.remote(Host).options(**options).remote(self._home)
+            self._actors[role] = ray.remote(_RayHost).options(**options).remote(self._home)
         self._actors[role].start.remote(role, make, *arguments)
 
     def call_each(self, role: Role, method: str, count: int, *arguments: Any) -> list[Call]:
         given = [item.reference if isinstance(item, _Call) else item for item in arguments]
-        made = self._actors[role].call.options(num_returns=max(count, 1)).remote(role, method, count, *given)
-        return [_Call(role, reference) for reference in (made if count > 1 else [made])]
+        remote = self._actors[role].call.options(num_returns=max(count, 1) + 1).remote
+        *references, noted = remote(role, method, count, *given)
+        return [_Call(role, reference, noted, self._shown) for reference in references]
 
     def wait(self, calls: Iterable[Call], *, timeout: float | None = None) -> Call | None:
         import ray

@@ -15,13 +15,15 @@ from datapipe.training.tensors import tensors_of
 QA = 255
 QB = 64
 
-_NAMES = {"transformer.weight", "transformer.bias", "output.weight", "output.bias"}
 _CALIBRATION_ROWS = 32768
 _DAMPING = 0.01  # Holds a weight near its float value where the positions say little about it.
 
 
 def can_export(weights: Arrays, features: str) -> bool:
-    return features == "Chess768" and weights.keys() == _NAMES
+    hidden, buckets = (np.size(weights.get(name, ())) for name in ("transformer.bias", "output.bias"))
+    shapes = {"transformer.weight": (768, hidden), "transformer.bias": (hidden,)}
+    shapes |= {"output.weight": (buckets, 2 * hidden), "output.bias": (buckets,)}
+    return features == "Chess768" and {name: array.shape for name, array in weights.items()} == shapes
 
 
 def _round_output(weights: Tensor, bias: Tensor, activations: Tensor, wanted: Tensor) -> tuple[Tensor, Tensor]:

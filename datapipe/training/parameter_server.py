@@ -109,16 +109,21 @@ class ServerTrainer(Trainer):
             self._run_teams(steps[first : first + length], reports, tick)
             untrained = engine.call(self._workers[0], "untrained").result()
             shards = (results(engine.call(server, "shard") for server in servers) for servers in self._copies)
-            mean = average([join_shards(copy, self.snapshot, untrained) for copy in shards])
-            positions += mean.positions
-            results(
-                engine.call(server, "load", shard_of(mean, server.number, self._topology.servers))
-                for server in itertools.chain(*self._copies)
-            )
-            if len(self._copies) > 1:
-                self.state["counts"]["bytes_sent"] += 2 * len(self._copies) * mean.nbytes
+            copies = [join_shards(copy, self.snapshot, untrained) for copy in shards]
+            model = self._reconcile(copies) if len(copies) > 1 else copies[0]
+            positions += model.positions
         streams = results(engine.call(worker, "stream_state") for worker in self._workers)
-        return dataclasses.replace(mean, positions=positions), streams, reports
+        return dataclasses.replace(model, positions=positions), streams, reports
+
+    def _reconcile(self, copies: list[Snapshot]) -> Snapshot:
+        """Give every server group the average of their copies."""
+        mean = average(copies)
+        results(
+            self._engine.call(server, "load", shard_of(mean, server.number, self._topology.servers))
+            for server in itertools.chain(*self._copies)
+        )
+        self.state["counts"]["bytes_sent"] += 2 * len(copies) * mean.nbytes
+        return mean
 
     def _run_teams(self, steps: range, reports: list[Any], tick: Callable[[int], None]) -> None:
         """The teams draw on one budget of steps, so a fast team does more of them, as far as staleness allows."""

@@ -88,7 +88,9 @@ def _warn_of_overfitting(metrics: list[dict[str, Any]]) -> None:
     losses = {line["step"]: line["holdout_loss"] for line in metrics if line["holdout_loss"] is not None}
     if losses and losses[max(losses)] > 1.2 * min(losses.values()):
         best = min(losses, key=losses.__getitem__)
-        message = f"the holdout loss was lowest at step {best} and has risen since: train on more data, or for less long"
+        message = (
+            f"the holdout loss was lowest at step {best} and has risen since: train on more data, or for less long"
+        )
         warnings.warn(message, RuntimeWarning, stacklevel=3)
 
 

@@ -60,15 +60,18 @@ class Server:
         self._gradients = {name: torch.zeros_like(tensor) for name, tensor in tensors.items()}
         self._optimiser = Optimiser(tensors, weight_decay)
         self._applied: dict[int, int] = {}
+        self._positions = 0
         self.load(shard)
 
     def load(self, shard: Snapshot) -> None:
         self._optimiser.load(shard)
-        self._positions = 0
 
     def shard(self) -> Snapshot:
-        """It counts the positions since `load`."""
-        return self._optimiser.snapshot(self._positions)
+        """It counts the positions since the last one."""
+        shard, self._positions = self._optimiser.snapshot(self._positions), 0
+        for array in shard.arrays().values():
+            _given_away(array)
+        return shard
 
     def pull(self, rows: Wanted) -> Arrays:
         return {

@@ -2,6 +2,7 @@ import os
 import signal
 import sys
 import time
+import warnings
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ import pytest
 from datapipe.cluster.engine import RoleLost, open_engine, results
 from datapipe.cluster.local import LocalEngine
 from datapipe.cluster.roles import Role
-from datapipe.errors import DataError, RunError
+from datapipe.errors import DataError, DataWarning, RunError
 from tests.ray_nodes import two_nodes
 
 A, B, C = (Role("worker", 0, number) for number in range(3))
@@ -30,6 +31,9 @@ class Counter:
 
     def only(self):
         return [self.total]
+
+    def warn(self):
+        warnings.warn("a.binpack: passed over 9 bytes", DataWarning, stacklevel=1)
 
     def where(self):
         return os.getpid(), sys.modules["ray"].get_runtime_context().get_node_id()
@@ -71,6 +75,14 @@ def test_a_roles_error_keeps_its_type_and_message_through_other_roles(engine):
     engine.start(B, Counter, 0, beside=A)
     with pytest.raises(DataError, match=r"^a\.binpack: no such start$"):
         engine.call(B, "add", engine.call(A, "only")).result()
+
+
+def test_a_roles_warning_about_data_reaches_the_user_once(engine):
+    engine.start(A, Counter, 0)
+    with pytest.warns(DataWarning, match="passed over 9 bytes") as shown:
+        engine.call(A, "warn")
+        results(engine.call(A, "only") for _ in range(2))
+    assert len(shown) == 1
 
 
 def test_killing_a_role_takes_its_process_and_no_other(engine):
