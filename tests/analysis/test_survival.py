@@ -54,11 +54,10 @@ def test_a_game_gives_one_position_with_its_plies_to_the_end_and_its_ending(game
 
 
 def test_a_chain_that_stops_before_its_game_is_decided_is_censored(games, tmp_path):
-    stops = [(game, np.flatnonzero(np.abs(dp.Positions(game).score) < 100)) for game in games[:400]]
+    stops = [(game, np.flatnonzero(np.isin(np.abs(dp.Positions(game).score), range(1, 100)))) for game in games[:400]]
     parts = [game[: level[-1] + 1] for game, level in stops if len(level) and dp.Positions(game).result[0]]
-    parts = [part for part in parts if len(part) > 10]  # A shorter one can pass for the start of the next game.
     endings = picks_from(write(tmp_path / "parts.binpack", joined(parts)))["ending"]
-    assert len(endings) > 50
+    assert len(endings) > 100
     assert (endings == CENSORED).all()
 
 

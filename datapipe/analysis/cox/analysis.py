@@ -117,7 +117,8 @@ def survival(paths: Sources, *, strata: str = "phase", **options: Any) -> Analys
         found, in_games = data.total("games", len(data.files)).T
         has_games = 2 * in_games > data.positions
         if not has_games.any():
-            raise data.refuse("survival cannot apply: the positions are not in games; they may have been shuffled")
+            cause = "they are shuffled, or their format keeps no plies or moves"
+            raise data.refuse(f"survival cannot apply: the positions are not in games; {cause}")
         names, sources = _sources(data, has_games)
         times = max(data.map("arrange", sources, phases))
         census = data.total("census")
