@@ -1,6 +1,7 @@
 """The network and its loss."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +13,20 @@ from datapipe.training.transformer import FeatureTransformer
 
 MAX_OUTPUT_WEIGHT = 127 / 64
 """Engines multiply a quantised output weight by an activation of up to 255 in 16 bits."""
+
+
+class _SquaredClip(torch.autograd.Function):
+    """Squared clipped ReLU, with two large temporaries where autograd would make six."""
+
+    @staticmethod
+    def forward(context: Any, sums: Tensor) -> Tensor:
+        context.save_for_backward(sums)
+        return sums.clamp(0, 1).square_()
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Tensor:
+        (sums,) = context.saved_tensors
+        return sums.clamp(0, 1).frac_().mul_(gradient).mul_(2)  # frac turns 1 into 0: there is no slope at the top.
 
 
 class Network(nn.Module):
@@ -37,8 +52,7 @@ class Network(nn.Module):
         return ((piece_count - 2) // -(-32 // buckets)).clamp(0, buckets - 1)
 
     def activations(self, batch: Tensors) -> Tensor:
-        clipped = nn.functional.hardtanh(self.transformer(batch), 0, 1)
-        return clipped * clipped
+        return _SquaredClip.apply(self.transformer(batch))
 
     def forward(self, batch: Tensors) -> Tensor:
         weight = self.output.weight.clamp(-MAX_OUTPUT_WEIGHT, MAX_OUTPUT_WEIGHT)

@@ -1,4 +1,3 @@
-import copy
 import math
 
 import chess
@@ -16,17 +15,24 @@ def first_batch(**options):
         return next(batches)
 
 
+def textbook_activations(model, batch):
+    table = torch.cat([model.transformer.weight, torch.zeros_like(model.transformer.bias)[None]])  # Row -1 pads.
+    white, black = (table[active.long()].sum(1) + model.transformer.bias for active in (batch.white, batch.black))
+    both = torch.where(batch.white_to_move[:, None], torch.cat([white, black], 1), torch.cat([black, white], 1))
+    return both.clamp(0, 1) ** 2
+
+
 @pytest.mark.parametrize("features", ["Chess768", "HalfKAv2_hm+Full_Threats"])
-def test_the_cpu_kernels_equal_embedding_bag_forwards_and_backwards(features):
-    batch = tensors_of(first_batch(features=features))
-    kernels = Network(features, hidden=5)
-    portable = copy.deepcopy(kernels).double()  # Other types take the path that a GPU takes.
-    outputs = [model(batch) for model in (kernels, portable)]
-    torch.testing.assert_close(outputs[0], outputs[1].float())
-    for output in outputs:
-        (output * torch.linspace(-1, 1, len(output))).sum().backward()
-    for ours, theirs in zip(kernels.parameters(), portable.parameters(), strict=True):
-        torch.testing.assert_close(ours.grad, theirs.grad.float())
+@pytest.mark.parametrize("kind", [torch.float32, torch.float64])  # Doubles take the path that a GPU takes.
+def test_the_first_layer_equals_its_textbook_form_forwards_and_backwards(features, kind):
+    batch, model = tensors_of(first_batch(features=features)), Network(features, hidden=5).to(kind)
+    model.transformer.weight.data *= 5
+    ours, theirs = model.activations(batch), textbook_activations(model, batch)
+    assert (theirs.min(), theirs.max()) == (0, 1)
+    torch.testing.assert_close(ours, theirs)
+    parameters, upstream = list(model.transformer.parameters()), torch.linspace(-1, 1, ours.numel()).view_as(ours)
+    gradients = (torch.autograd.grad(one, parameters, upstream.to(kind)) for one in (ours, theirs))
+    torch.testing.assert_close(*gradients, rtol=1e-5, atol=1e-4)  # Sums of hundreds of terms, in another order.
 
 
 def test_a_batch_of_a_larger_feature_set_is_refused():
