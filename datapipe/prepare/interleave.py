@@ -19,7 +19,8 @@ from datapipe.prepare.games import game_starts
 from datapipe.prepare.piles import Room
 from datapipe.threads import Workers
 
-_BYTES_A_ROW = 3 * (ROW_BYTES + 8)  # A row and its time: waiting, joined with the others, and sorted.
+_BYTES_A_ROW = 3 * (ROW_BYTES + 8) // 2  # A row, its time, and a share of those that have left the same array.
+_SORTED_AT_ONCE = 1 << 18
 
 
 class _Turn(NamedTuple):
@@ -57,8 +58,9 @@ def interleaved(
     with Workers(threads) as workers:
         tasks = (functools.partial(load_block, files[turn.number], turn.load) for turn in to_load)
         for block, turn in zip(workers.in_order(tasks), turns, strict=True):
-            crowded = _BYTES_A_ROW * sum(len(games.rows) for games in waiting.values()) > room.memory
-            yield from _due(waiting, np.inf if crowded else turn.time)
+            yield from _due(waiting, turn.time)
+            if _BYTES_A_ROW * sum(len(games.rows) for games in waiting.values()) > room.memory:
+                yield from _due(waiting, np.inf)
             if len(rows := accept(block)):
                 span = np.array([block.piece.offset, block.piece.offset + block.piece.size]) / sizes[turn.number]
                 waiting[turn.number] = _joined(waiting.get(turn.number, _NOTHING), rows, span, turn.next_time)
@@ -79,6 +81,12 @@ def _joined(before: _Waiting, rows: Rows, span: Float64Array, next_time: float) 
 
 def _due(waiting: dict[int, _Waiting], time: float) -> Iterator[Rows]:
     """Take out the games before a time, in order."""
+    sample = np.sort(np.concatenate([_NOTHING.times, *(games.times[::256] for games in waiting.values())]))
+    for stop in (*sample[sample < time][:: _SORTED_AT_ONCE // 256], time):
+        yield from _take_before(waiting, stop)
+
+
+def _take_before(waiting: dict[int, _Waiting], time: float) -> Iterator[Rows]:
     due = []
     for number, (rows, times) in list(waiting.items()):
         if count := int(times.searchsorted(time)):
