@@ -3,21 +3,27 @@
 import numpy as np
 
 from datapipe.board.legality import play
-from datapipe.board.moves import next_clock
+from datapipe.board.moves import forward, home_rank, next_clock
 from datapipe.board.record import (
     DRAW,
     FALSE_ZERO,
     FLAGS_SHIFT,
     HAS_PLY,
+    KING,
+    KNIGHT,
     NO_MOVE,
     NO_SCORE,
+    PAWN,
     STARTS_CHAIN,
+    Board,
     Label,
     Rows,
     load_board,
     load_label,
     occupied,
     other_result,
+    pieces,
+    pieces_of,
 )
 from datapipe.jit.bits import mix, popcount
 from datapipe.jit.compile import Int64Array, Word, inline, kernel, routine
@@ -71,6 +77,24 @@ def mark_order(rows: Rows, find_chains: bool) -> None:
         rows[row, 5] |= flags << FLAGS_SHIFT
 
 
+@inline
+def _may_follow(earlier: Board, board: Board, plies: int) -> bool:
+    """False when so many plies cannot lead from the earlier board to this one."""
+    if board.castling & ~earlier.castling or popcount(occupied(earlier) ^ occupied(board)) > 2 * plies + 2:
+        return False
+    for colour in range(2):
+        was, now = pieces_of(earlier, colour), pieces_of(board, colour)
+        old_pawns, pawns = was & pieces(earlier, PAWN), now & pieces(board, PAWN)
+        lost, lost_pawns = popcount(was) - popcount(now), popcount(old_pawns) - popcount(pawns)
+        came_home = pawns & ~old_pawns & forward(home_rank(colour), colour)
+        if lost < 0 or lost_pawns < 0 or 2 * lost > plies + 1 or came_home:
+            return False
+        for piece_type in range(KNIGHT, KING):  # Only a promotion adds a piece.
+            if popcount(now & pieces(board, piece_type)) > popcount(was & pieces(earlier, piece_type)) + lost_pawns:
+                return False
+    return True
+
+
 @routine
 def starts_game(rows: Rows, row: int) -> bool:
     """Whether a row opens a game. A chain goes on with the game before it when it is that game a few plies later."""
@@ -82,10 +106,8 @@ def starts_game(rows: Rows, row: int) -> bool:
     if not label.flags & before.flags & HAS_PLY or not 0 < gap <= _LONGEST_GAP:
         return True
     board, earlier = load_board(rows, row), load_board(rows, row - 1)
-    captures = popcount(occupied(earlier)) - popcount(occupied(board))
-    changes = popcount(occupied(earlier) ^ occupied(board))
     result = before.result if board.turn == earlier.turn else other_result(before.result)
-    return not (label.result == result and 0 <= captures <= gap and changes <= 2 * gap + 2)
+    return not (label.result == result and _may_follow(earlier, board, gap))
 
 
 @kernel

@@ -10,7 +10,8 @@ from datapipe.board.legality import (
 )
 from datapipe.board.moves import forward, make_move
 from datapipe.board.record import DRAW, HAS_PLY, MAX_PLY, NO_MOVE, STARTS_CHAIN, WHITE, Board, Label
-from datapipe.jit.bits import pdep, pext, popcount, shr, swap_bytes
+from datapipe.formats.nibbles import has_stray_nibbles, load_nibbles
+from datapipe.jit.bits import shr, swap_bytes
 from datapipe.jit.compile import ByteArray, Word, inline, routine
 from datapipe.jit.memory import load16, load64
 
@@ -29,8 +30,6 @@ CAUSES = (
 """What each status of the binpack kernels means."""
 BAD_PIECES, BAD_MOVE, BAD_LABEL, BAD_MOVETEXT, BAD_PADDING, OVERRUN = range(len(IMPOSSIBLE), len(CAUSES))
 
-_NIBBLE_LOW_BITS = 0x1111111111111111
-
 
 @inline
 def unfold(value: Word) -> Word:
@@ -39,19 +38,11 @@ def unfold(value: Word) -> Word:
 
 
 @inline
-def _nibble_plane(first: int, second: int, bit: int, squares: int) -> int:
-    """The squares whose nibble has a bit set."""
-    mask = _NIBBLE_LOW_BITS << bit
-    return int(pdep(pext(first, mask) | pext(second, mask) << 16, squares))
-
-
-@inline
 def _read_board(data: ByteArray, at: int) -> tuple[bool, Board]:
-    squares, first, second = swap_bytes(load64(data, at)), load64(data, at + 8), load64(data, at + 16)
-    count = popcount(squares)
-    unused = shr(first, 4 * count) | second if count < 16 else shr(second, 4 * count) if count < 32 else count - 32
-    bit0, bit1 = _nibble_plane(first, second, 0, squares), _nibble_plane(first, second, 1, squares)
-    bit2, bit3 = _nibble_plane(first, second, 2, squares), _nibble_plane(first, second, 3, squares)
+    squares = swap_bytes(load64(data, at))
+    if has_stray_nibbles(squares, load64(data, at + 8), load64(data, at + 16)):
+        return False, Board(0, 0, 0, 0, 0, 0, 0)
+    bit0, bit1, bit2, bit3 = load_nibbles(data, at + 8, squares)
 
     special = bit3 & bit2
     passed, moving_king = special & ~bit1 & ~bit0, special & bit1 & bit0
@@ -68,7 +59,7 @@ def _read_board(data: ByteArray, at: int) -> tuple[bool, Board]:
         forward(passed, turn),
     )
     stray = passed & ~(0xFF << 32 if turn == WHITE else 0xFF << 24) | passed & (passed - 1) | board.castling & ~CORNERS
-    return unused == 0 and stray == 0 and board.castling == standard_rights(board), board
+    return stray == 0 and board.castling == standard_rights(board), board
 
 
 @routine
