@@ -1,14 +1,12 @@
 """What the three analyses' commands share."""
 
 import argparse
-import os
 from collections.abc import Callable
 from typing import Any
 
 from datapipe.cli.engine_options import add_engine, engine_from
-from datapipe.cli.options import UsageError, add_json, add_reading, positive, sources_from, usage_errors
+from datapipe.cli.options import add_json, add_reading, check_outputs, positive, sources_from, usage_errors
 from datapipe.cli.output import print_json, printable, progress
-from datapipe.errors import RunError
 from datapipe.plotting import check_plot, figure
 
 Report = dict[str, Any]
@@ -29,21 +27,6 @@ def add_analysis(parser: argparse.ArgumentParser, *, model: str, unit: str = "po
     add_engine(parser)
 
 
-def _check_outputs(arguments: argparse.Namespace, inputs: list[str]) -> None:
-    taken = set(map(os.path.realpath, inputs))
-    for path in filter(None, (arguments.save, arguments.plot)):
-        real = os.path.realpath(path)
-        if real in taken:
-            raise UsageError(f"{path}: an output cannot also be an input or the other output")
-        if os.path.isdir(real) or not os.path.isdir(os.path.dirname(real)):
-            raise UsageError(f"{path}: an output must be a file in a folder that exists")
-        if os.path.exists(real) and not arguments.force:
-            raise RunError(f"{path}: already exists; --force replaces it")
-        taken.add(real)
-    if arguments.plot:
-        check_plot(arguments.plot)
-
-
 def run_analysis(
     arguments: argparse.Namespace,
     analyse: Callable[..., Any],
@@ -56,7 +39,10 @@ def run_analysis(
     options = {name: getattr(arguments, name) for name in ("sample", "seed", "shards", "threads", "on_error")}
     with usage_errors():
         Options(**options)
-        _check_outputs(arguments, [path for source in sources for path in source.paths()])
+        inputs = [path for source in sources for path in source.paths()]
+        check_outputs([arguments.save, arguments.plot], inputs, force=arguments.force)
+        if arguments.plot:
+            check_plot(arguments.plot)
     with engine_from(arguments) as engine, progress(None, " positions") as bar:
         found = analyse(sources, engine=engine, progress=bar.update, **options)
     if arguments.save:

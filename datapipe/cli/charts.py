@@ -1,14 +1,12 @@
 """What `bench` and `stats` share: the option to plot, and histograms and paragraphs as text."""
 
 import argparse
-import os
 import textwrap
 from typing import TYPE_CHECKING
 
 from datapipe.cli.files import counted
-from datapipe.cli.options import usage_errors
+from datapipe.cli.options import check_outputs, usage_errors
 from datapipe.cli.output import printable
-from datapipe.errors import RunError
 from datapipe.plotting import check_plot
 
 if TYPE_CHECKING:
@@ -28,10 +26,7 @@ def check_plot_option(arguments: argparse.Namespace) -> None:
         return
     with usage_errors():
         check_plot(arguments.plot)
-    if os.path.lexists(arguments.plot) and not arguments.force:
-        raise RunError(f"{arguments.plot} exists; --force replaces it")
-    if not os.path.isdir(os.path.dirname(arguments.plot) or "."):
-        raise RunError(f"{arguments.plot}: its folder does not exist")
+    check_outputs([arguments.plot], arguments.inputs, force=arguments.force)
 
 
 def print_paragraph(text: str, first: str = "") -> None:

@@ -4,12 +4,10 @@ Averaging suits runs that began from the same weights. `datapipe train --init` g
 """
 
 import argparse
-import os
 
 from datapipe.atomic import whole_file
-from datapipe.cli.options import UsageError, add_json
+from datapipe.cli.options import UsageError, add_json, check_outputs
 from datapipe.cli.output import print_json, print_table
-from datapipe.errors import RunError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,11 +23,7 @@ def run(arguments: argparse.Namespace) -> int:
     from datapipe.training.export import can_export, quantised
 
     files = {name: path for name in ("out", "export") if (path := getattr(arguments, name))}
-    if len(set(map(os.path.realpath, files.values()))) < len(files):
-        raise UsageError("--out and --export are the same file")
-    for path in files.values():
-        if os.path.lexists(path) and not arguments.force:
-            raise RunError(f"{path} exists; --force replaces it")
+    check_outputs(files.values(), [], force=arguments.force)
     merged = merge(arguments.checkpoints)
     if not arguments.export:
         merged.save(arguments.out)

@@ -2,10 +2,11 @@
 
 import argparse
 import contextlib
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from datapipe.errors import DataError
+from datapipe.errors import DataError, RunError
 from datapipe.formats.source import Source
 from datapipe.formats.table import SUFFIXES
 
@@ -33,6 +34,20 @@ def positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"must be a whole number of at least 1, not {text!r}")
     return int(text)
+
+
+def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str], *, force: bool) -> None:
+    """Refuse before the work what could not, or must not, be written after it."""
+    taken = set(map(os.path.realpath, inputs))
+    for path in filter(None, outputs):
+        real = os.path.realpath(path)
+        if real in taken:
+            raise UsageError(f"{path}: an output cannot also be an input or another output")
+        if os.path.isdir(real) or not os.path.isdir(os.path.dirname(real)):
+            raise RunError(f"{path}: an output must be a file in a folder that exists")
+        if os.path.exists(real) and not force:
+            raise RunError(f"{path}: already exists; --force replaces it")
+        taken.add(real)
 
 
 def add_json(parser: argparse.ArgumentParser) -> None:
