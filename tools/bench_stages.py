@@ -12,12 +12,14 @@ import datapipe as dp
 from datapipe.board.positions import rows_of
 from datapipe.features.encode import encode_into
 from datapipe.features.sets import feature_set
+from datapipe.formats.base import take_rows
 from datapipe.formats.binpack.decode import check_runs
 from datapipe.formats.file import open_files
 from datapipe.jit.arena import Arena
 from datapipe.stream.batch import Bundle
-from datapipe.stream.buffers import WINDOW_ROWS, Member, fill_share
+from datapipe.stream.buffers import WINDOW_ROWS
 from datapipe.stream.matcher import Matcher
+from datapipe.stream.picking import Member, fill_share
 from datapipe.stream.progress import Progress
 from datapipe.stream.sift import PIECE_COUNT, Sifter
 from datapipe.stream.window import Share, Window
@@ -38,10 +40,12 @@ def main() -> None:
     share = Share(survivors.rows[:picked].copy(), survivors.bins[:picked].copy(), 0)
 
     def match() -> None:
-        fill_share(share, Member(survivors, 0, 0, 0), matcher.split(survivors.have[None], 0)[0])
+        fill_share(share, Member(survivors, 0, 0, 0), matcher.split(survivors.have[None], 0)[0], arena)
 
     match()
-    shares = [Share(share.rows.copy(), share.bins, 0) for _ in range(WINDOW_ROWS // picked + 1)]
+    rows = take_rows(arena, (WINDOW_ROWS // picked + 1) * picked).reshape(-1, *share.rows.shape)
+    rows[:] = share.rows
+    shares = [Share(part, share.bins, 0) for part in rows]
     window, bundle = Window(shares, 0, progress, progress, None, []), Bundle(BATCH, None, arena)
 
     def shuffle() -> None:

@@ -74,7 +74,7 @@ def stage_rows(rows: Rows, start: int, stage: Int64Array) -> int:
     count = min(STAGE_ROWS, len(rows) - start)
     for at in range(count):
         for word in range(ROW_WORDS):
-            stage[at + word * _STRIDE] = rows[start + at, word]
+            store64(stage, at + word * _STRIDE, load64(rows, (start + at) * ROW_WORDS + word))
     used = (count + LANES - 1) & -LANES
     for at in range(count, used):
         stage[at + 5 * _STRIDE] = ABSENT << FLAGS_SHIFT

@@ -14,7 +14,7 @@ import numpy as np
 from datapipe.board.order import first_clean_cut, mark_order
 from datapipe.errors import DataError
 from datapipe.formats.base import PADDING, Cutter, Decoded, Fault, Piece
-from datapipe.formats.readers import DiskReader, ForwardReader, SteppedFile
+from datapipe.formats.readers import DiskReader, ForwardReader, SteppedFile, unreadable
 from datapipe.formats.scale import scale_scores
 from datapipe.formats.seal import Seal
 from datapipe.formats.source import SEAL_SUFFIX, Source
@@ -69,16 +69,11 @@ class DataFile:
         try:
             yield
         except OSError as error:
-            raise DataError(f"{self.name}: {error.strerror or error}") from None
+            raise unreadable(self.name, error) from None
 
-    @contextlib.contextmanager
-    def on_disk(self) -> Iterator[DiskReader]:
+    def on_disk(self) -> DiskReader:
         """The file's own bytes, not decompressed."""
-        with self._named_errors(), open(self.path, "rb", buffering=0) as file:
-            size = os.fstat(file.fileno()).st_size
-            if size < self.size:
-                raise DataError(f"{self.name}: the file shrank from {self.size} to {size} bytes during the run")
-            yield DiskReader(file, self.name, self.size, self._arena)
+        return DiskReader(self.path, self.name, self.size, self._arena)
 
     def load(self, index: int) -> Piece:
         """One piece of a file that is not sequential."""

@@ -1,8 +1,9 @@
 """Bytes by offset, from a file on disk or from something that can only be read through."""
 
 import io
+import os
 from collections.abc import Callable, Iterable
-from typing import Any, BinaryIO
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,24 +14,53 @@ from datapipe.jit.arena import Arena
 from datapipe.jit.compile import ByteArray
 
 
+def unreadable(place: str, error: OSError) -> DataError:
+    return DataError(f"{place}: {error.strerror or error}")
+
+
 def _padded(data: ByteArray, size: int) -> ByteArray:
     data[size : size + PADDING] = 0
     return data[: size + PADDING]
 
 
+def _seek_and_read(descriptor: int, buffers: list[ByteArray], offset: int) -> int:
+    with open(descriptor, "rb", buffering=0, closefd=False) as file:
+        file.seek(offset)
+        return file.readinto(buffers[0].data)
+
+
+# Each call to the system gives up the GIL, and must win it back from a busy caller. Windows lacks the single one.
+_read_at: Callable[[int, list[Any], int], int] = getattr(os, "preadv", _seek_and_read)
+
+
 class DiskReader:
-    def __init__(self, file: BinaryIO, name: str, size: int, arena: Arena) -> None:
-        self._file, self._name, self._size, self._arena = file, name, size, arena
+    """Holds a descriptor inside its `with` block."""
+
+    def __init__(self, path: str, name: str, size: int, arena: Arena) -> None:
+        self._path, self._name, self._size, self._arena = path, name, size, arena
+
+    def __enter__(self) -> Self:
+        try:
+            self._descriptor = os.open(self._path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+        except OSError as error:
+            raise unreadable(self._name, error) from None
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self._descriptor)
 
     def read(self, offset: int, size: int) -> ByteArray:
         size = max(min(size, self._size - offset), 0)
         data = self._arena.take(size + PADDING)
         done = 0
         while done < size:
-            self._file.seek(offset + done)
-            count = self._file.readinto(data[done:size])  # type: ignore[attr-defined]
+            try:
+                count = _read_at(self._descriptor, [data[done:size]], offset + done)
+            except OSError as error:
+                raise unreadable(f"{self._name}: offset {offset + done}", error) from None
             if not count:
-                raise DataError(f"{self._name}: offset {offset + done}: the file shrank while it was being read")
+                now = os.fstat(self._descriptor).st_size
+                raise DataError(f"{self._name}: the file shrank from {self._size} to {now} bytes during the run")
             done += count
         return _padded(data, size)
 

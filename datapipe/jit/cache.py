@@ -16,6 +16,7 @@ from typing import Any
 
 import numba
 from numba.core import caching, compiler, config, serialize
+from numba.core.runtime import rtsys
 
 from datapipe.atomic import whole_file
 
@@ -66,7 +67,7 @@ class KernelCache(caching.NullCache):
         return cache_folder() / f"{self._module}.{self._name}-{hashlib.sha256(key.encode()).hexdigest()[:24]}.pickle"
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        target_context.refresh()
+        rtsys.initialize(target_context)  # Numba's own cache loads its whole library here, which takes a second.
         try:
             reduced = pickle.loads(self._path(sig, target_context.codegen()).read_bytes())
         except (OSError, EOFError, pickle.UnpicklingError):

@@ -1,13 +1,12 @@
 """Randomness as a hash of what is being decided, so that neither threads nor resuming can change it."""
 
-from typing import NamedTuple
-
 import numpy as np
 import xxhash
 
 from datapipe.jit.bits import leading_zeros, mix, shr
-from datapipe.jit.compile import Int64Array, Word, inline, kernel, signed
-from datapipe.jit.vectors import where
+from datapipe.jit.compile import Int64Array, Word, inline, kernel, routine, signed
+from datapipe.jit.memory import load64, load_lanes, store64, store_lanes
+from datapipe.jit.vectors import LANES, where
 
 _GOLDEN = signed(0x9E3779B97F4A7C15)
 
@@ -36,46 +35,49 @@ def draw_each(key: int, indices: Int64Array) -> Int64Array:
     return draws
 
 
-class Permutation(NamedTuple):
-    """A keyed order of `range(size)` that can be evaluated anywhere: a Feistel network on a grid just large enough."""
-
-    size: int
-    key: int
-    column_bits: int
-    rows: int
+_LOW_HALF = 0xFFFFFFFF
 
 
 @inline
-def permutation(size: int, key: int) -> Permutation:
+def _scramble(word: Word, key: int) -> Word:
+    """32 random bits from a number below 2**32. Vectors multiply halves of words much faster than whole ones."""
+    word = ((word + key) & _LOW_HALF) * 0x9E3779B1
+    return shr(((word ^ shr(word, 29) ^ shr(key, 32)) & _LOW_HALF) * 0x85EBCA6B, 24) & _LOW_HALF
+
+
+@inline
+def _shuffle_grid(index: Word, size: int, keys: tuple[int, int, int, int]) -> Word:
+    """A Feistel network on a grid just large enough, whose last few places are past the size."""
     column_bits = (64 - leading_zeros(size)) >> 1
-    return Permutation(size, key, column_bits, ((size - 1) >> column_bits) + 1)
-
-
-@inline
-def shuffle_grid(order: Permutation, index: Word) -> Word:
-    """Permute the whole grid, whose last few places are past the size."""
-    mask = (1 << order.column_bits) - 1
-    row, column = shr(index, order.column_bits), index & mask
+    mask, rows = (1 << column_bits) - 1, (((size - 1) >> column_bits) + 1) & _LOW_HALF
+    row, column = shr(index, column_bits), index & mask
     for turn in range(2):
-        column = (column + mix(draw_at(order.key, 2 * turn) + row)) & mask
-        row += shr(shr(mix(draw_at(order.key, 2 * turn + 1) + column), 32) * (order.rows & 0xFFFFFFFF), 32)
-        row = where(row < order.rows, row, row - order.rows)
-    return row << order.column_bits | column
+        column = (column + _scramble(row, keys[2 * turn])) & mask
+        row += shr(_scramble(column, keys[2 * turn + 1]) * rows, 32)
+        row = where(row < rows, row, row - rows)
+    return row << column_bits | column
 
 
-@inline
-def permute(order: Permutation, index: int) -> int:
-    index = shuffle_grid(order, index)
-    while index >= order.size:
-        index = shuffle_grid(order, index)
-    return index
+@routine
+def permute(size: int, key: int, start: int, indices: Int64Array) -> None:
+    """Fill in a keyed order of `range(size)` from its place `start` on. After the last place comes the first."""
+    keys = draw_at(key, 0), draw_at(key, 1), draw_at(key, 2), draw_at(key, 3)
+    for at in range(len(indices)):
+        place = start + at
+        indices[at] = place if place < size else place - size
+    whole = len(indices) & -LANES
+    for at in range(0, whole, LANES):
+        store_lanes(indices, at, _shuffle_grid(load_lanes(indices, at), size, keys))
+    for at in range(len(indices)):
+        index = load64(indices, at) if at < whole else _shuffle_grid(indices[at], size, keys)
+        while index >= size:
+            index = _shuffle_grid(index, size, keys)
+        store64(indices, at, index)
 
 
 @kernel
 def _permute_first(size: int, key: int, indices: Int64Array) -> None:
-    order = permutation(size, key)
-    for at in range(len(indices)):
-        indices[at] = permute(order, at)
+    permute(size, key, 0, indices)
 
 
 def permuted(size: int, key: int, count: int) -> Int64Array:

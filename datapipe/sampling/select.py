@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from datapipe.jit.compile import ByteArray, Int32Array, Int64Array, kernel
-from datapipe.sampling.draws import draw_at, permutation, permute
+from datapipe.jit.compile import Int32Array, Int64Array, kernel, routine
+from datapipe.jit.memory import load32, load64, store32, store64
+from datapipe.sampling.draws import draw_at, permute
 
 
 @kernel
@@ -19,38 +20,42 @@ def count_bins(bins: Int32Array, size: int) -> Int64Array:
     return counts
 
 
-@kernel
-def _select(
-    bins: Int32Array,
-    have: Int64Array,
-    take: Int64Array,
-    key: int,
-    turn: int,
-    cursors: Int64Array,
-    extra: ByteArray,
-    picks: Int64Array,
+@routine
+def list_picks(
+    bins: Int32Array, have: Int64Array, take: Int64Array, key: int, turn: int, scratch: Int32Array, picks: Int64Array
 ) -> None:
-    """Mark the rows that get one copy more than their bin's others, by their rank in the bin; then list every copy."""
-    start = 0
-    for bin in range(len(have)):
-        cursors[bin, 0], cursors[bin, 1] = start, take[bin] // have[bin] if have[bin] else 0
-        if take[bin]:
-            order, count = permutation(have[bin], draw_at(key, bin)), take[bin] % have[bin]
-            at = turn % have[bin] * count % have[bin]
-            for _ in range(count):
-                extra[start + permute(order, at)] = 1
-                at = at + 1 if at + 1 < have[bin] else 0
+    """See `select`. `scratch` has a place for each bin and each row, and `picks` two to spare."""
+    start, copies = 0, scratch[len(have) :]
+    for bin in range(len(have)):  # How often to take each row, by its bin and its rank there.
+        scratch[bin] = start
+        each, extra = (take[bin] // have[bin], take[bin] % have[bin]) if take[bin] else (0, 0)
+        for rank in range(start, start + have[bin]):
+            store32(copies, rank, each)
+        if extra:
+            permute(have[bin], draw_at(key, bin), turn % have[bin] * extra % have[bin], picks[:extra])
+            for at in range(extra):
+                store32(copies, start + load64(picks, at), each + 1)
         start += have[bin]
 
     count = 0
     for row in range(len(bins)):
-        bin = bins[row] & 0x7FFFFFFF  # Spares the code for negative indices.
-        copies = cursors[bin, 1] + extra[cursors[bin, 0]]
-        cursors[bin, 0] += 1
-        picks[count] = picks[count + 1] = row  # Storing always is cheaper than a branch that cannot be predicted.
-        for copy in range(2, copies):
-            picks[count + copy] = row
-        count += copies
+        bin = load32(bins, row)
+        rank = load32(scratch, bin)
+        store32(scratch, bin, rank + 1)
+        times = load32(copies, rank)
+        store64(picks, count, row)  # Storing always is cheaper than a branch that cannot be predicted.
+        store64(picks, count + 1, row)
+        if times > 2:
+            for copy in range(2, times):
+                store64(picks, count + copy, row)
+        count += times
+
+
+@kernel
+def _select(
+    bins: Int32Array, have: Int64Array, take: Int64Array, key: int, turn: int, scratch: Int32Array, picks: Int64Array
+) -> None:
+    list_picks(bins, have, take, key, turn, scratch, picks)
 
 
 def select(bins: Int32Array, have: Int64Array, take: Int64Array, key: int, turn: int = 0) -> Int64Array:
@@ -59,5 +64,5 @@ def select(bins: Int32Array, have: Int64Array, take: Int64Array, key: int, turn:
     The key puts each bin's rows in a circle, and each turn takes the next stretch of it.
     """
     picks = np.empty(int(take.sum()) + 2, np.int64)
-    _select(bins, have, take, key, turn, np.empty((len(have), 2), np.int64), np.zeros(len(bins), np.uint8), picks)
+    _select(bins, have, take, key, turn, np.empty(len(have) + len(bins), np.int32), picks)
     return picks[:-2]

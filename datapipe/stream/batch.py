@@ -26,7 +26,7 @@ from datapipe.jit.arena import Arena
 from datapipe.jit.bits import popcount, shr
 from datapipe.jit.compile import ByteArray, Float32Array, Int32Array, Int64Array, inline, kernel
 from datapipe.jit.memory import load64, load_at, prefetch, store8, store32, store64
-from datapipe.sampling.draws import permutation, permute
+from datapipe.sampling.draws import permute
 from datapipe.stream.progress import Progress
 from datapipe.stream.window import Share, Window
 
@@ -62,9 +62,9 @@ def _locate(
 ) -> None:
     """The address of each of the shuffle's rows from `start` on."""
     ends, origins, first_shares = tables
-    order = permutation(ends[-1], key)
+    permute(ends[-1], key, start, addresses)
     for at in range(len(addresses)):
-        index = permute(order, start + at)
+        index = load64(addresses, at)
         share = load64(first_shares, shr(index, bits))
         while index >= load64(ends, share):
             share += 1

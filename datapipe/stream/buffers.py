@@ -1,22 +1,19 @@
 """Buffers of about a million survivors, and the windows that their picks make. This is the stream's serial part."""
 
 from collections.abc import Generator
-from typing import NamedTuple
 
 import numpy as np
 
-from datapipe.board.record import ROW_WORDS, Rows, fields
 from datapipe.errors import DataError
 from datapipe.formats.base import take_rows
 from datapipe.formats.damage import Damage
 from datapipe.jit.arena import Arena
-from datapipe.jit.compile import Float64Array, Int32Array, Int64Array, kernel
-from datapipe.jit.memory import address_of, load64, prefetch, store64
+from datapipe.jit.compile import Float64Array, Int64Array
 from datapipe.sampling.draws import draw, draw_each
-from datapipe.sampling.select import select
 from datapipe.stream.match import Match
 from datapipe.stream.matcher import Matcher
 from datapipe.stream.mixing import Mixer
+from datapipe.stream.picking import Member, fill_share, write_weights
 from datapipe.stream.progress import Progress
 from datapipe.stream.recipe import Stream
 from datapipe.stream.sift import Survivors
@@ -26,39 +23,6 @@ from datapipe.threads import Workers
 BUFFER_ROWS = WINDOW_ROWS = 1_000_000
 _BUFFER_COUNTS = 1 << 22  # Bounds the pieces' histograms when a key has very many bins.
 _TELLING_ROWS = 500  # A smaller piece can lack many bins by chance.
-_PREFETCHED = 24
-
-
-class Member(NamedTuple):
-    """A piece in a buffer."""
-
-    survivors: Survivors
-    source: int
-    key: int  # The same in every round, so that each round goes on round the circle of the piece's rows.
-    round: int
-
-
-@kernel
-def _copy_picks(rows: Rows, bins: Int32Array, picks: Int64Array, to_rows: Rows, to_bins: Int32Array) -> None:
-    for at in range(len(picks)):
-        ahead = address_of(rows, load64(picks, min(at + _PREFETCHED, len(picks) - 1)) * ROW_WORDS)
-        prefetch(ahead)
-        prefetch(ahead + 8 * ROW_WORDS - 1)
-        row = load64(picks, at)
-        for word in range(ROW_WORDS):
-            store64(to_rows, at * ROW_WORDS + word, load64(rows, row * ROW_WORDS + word))
-        to_bins[at] = bins[row]
-
-
-def fill_share(share: Share, member: Member, take: Int64Array) -> None:
-    survivors = member.survivors
-    share.picks = select(survivors.bins, survivors.have, take, member.key, member.round)
-    _copy_picks(survivors.rows, survivors.bins, share.picks, share.rows, share.bins)
-
-
-def _write_weights(share: Share, weights: Float64Array) -> None:
-    """A row's place has served its purpose, and now carries its weight to the batch."""
-    fields(share.rows)["place"] = weights.astype(np.float32).view(np.uint32)[share.bins]
 
 
 class WindowMaker:
@@ -86,7 +50,9 @@ class WindowMaker:
         draw_each(0, nothing)
         if self._matcher:
             self._matcher.split(nothing[None], 0)
-            fill_share(Share(rows, bins, 0), Member(Survivors(rows, bins, nothing, 0, nothing), 0, 0, 0), nothing)
+            fill_share(
+                Share(rows, bins, 0), Member(Survivors(rows, bins, nothing, 0, nothing), 0, 0, 0), nothing, self._arena
+            )
 
     def windows(self, epochs: int | None) -> Generator[Window, None, None]:
         progress = self._progress
@@ -151,7 +117,7 @@ class WindowMaker:
             if matcher and members:
                 self._weights = matcher.weigh(have)
                 for share in shares:
-                    share.filled = self._workers.submit(_write_weights, share, self._weights)
+                    share.filled = self._workers.submit(write_weights, share, self._weights)
 
         progress.count_buffer(haves, takes, self._weights)
         for share in shares:
@@ -183,7 +149,7 @@ class WindowMaker:
         for member, take, size in zip(members, takes, sizes, strict=True):
             if size:
                 share = Share(rows[start : start + size], bins[start : start + size], member.source)
-                share.filled = self._workers.submit(fill_share, share, member, take)
+                share.filled = self._workers.submit(fill_share, share, member, take, self._arena)
                 shares.append(share)
                 start += size
         return shares

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from datapipe.board.record import ROW_BYTES, Rows
-from datapipe.jit.compile import Float64Array, Int32Array, Int64Array
+from datapipe.board.record import ROW_BYTES, Rows, fields
+from datapipe.jit.compile import Float64Array, Int32Array
 from datapipe.sampling.draws import permuted
 from datapipe.stream.progress import Progress, Tally
 
@@ -19,7 +19,6 @@ class Share:
     rows: Rows
     bins: Int32Array
     source: int
-    picks: Int64Array | None = None  # The survivor that each row is, where rows may be copies.
     filled: "Future[Any] | None" = None
 
 
@@ -70,6 +69,9 @@ class Window:
         tally.squared_weights = before.squared_weights + float(np.sum(counts * weights**2))
         sources = np.array([share.source for share in self.shares])[homes]
         tally.source_delivered = before.source_delivered + np.bincount(sources, minlength=len(before.source_delivered))
-        picks = np.concatenate([np.arange(len(s.rows)) if s.picks is None else s.picks for s in self.shares])[rows]
-        tally.distinct = before.distinct + len(np.unique(homes << 32 | picks))
+        distinct = delivered
+        if self.after.tally.distinct - before.distinct < self.size:  # Copies of a row share its place.
+            places = np.sort(homes << 32 | np.concatenate([fields(share.rows)["place"] for share in self.shares])[rows])
+            distinct -= int(np.count_nonzero(places[1:] == places[:-1]))
+        tally.distinct = before.distinct + distinct
         return tally

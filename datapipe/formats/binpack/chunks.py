@@ -23,7 +23,8 @@ PIECE_BYTES = (1 << 20) + (1 << 12)  # Just over a chunk as Stockfish writes it,
 MAX_CHUNK = 100 << 20
 _LARGE_CHUNK = 2 * PIECE_BYTES
 _DAMAGE_STEP = 4 * PIECE_BYTES  # Bytes without a header are reported up to a multiple of this at a time.
-_REMEMBERED = 1 << 14
+_REMEMBERED = 1 << 17
+_WALK = 16  # Pieces.
 _MAGIC_NUMBER = int.from_bytes(MAGIC, "little")
 
 
@@ -144,6 +145,9 @@ class ChunkCutter:
         return Piece(data, first, faults, np.array(table, np.int64).reshape(-1, RUN_FIELDS))
 
     def _step(self, reader: Reader, at: int) -> _Segment | None:
+        segment = self._covering.get(at // PIECE_BYTES + 1)
+        if segment and segment.start == at:
+            return segment
         segment = _segment(reader, at)
         if segment:
             if len(self._covering) > _REMEMBERED:
@@ -153,7 +157,13 @@ class ChunkCutter:
         return segment
 
     def _segment_before(self, reader: Reader, index: int) -> _Segment | None:
+        """Walk on from a nearby piece whose start is known, since headers are cheap; or else look back for one."""
         segment, low = self._covering.get(index), index * PIECE_BYTES
+        if segment is None:
+            near = (self._covering.get(known) for known in range(index, max(index - _WALK, 0), -1))
+            segment = next(filter(None, near), None)
+            if segment and segment.end - segment.start < PIECE_BYTES // 2:  # Small chunks would make it a long walk.
+                segment = None
         stop, farthest = low, max(low - MAX_CHUNK - HEADER_BYTES, 0)
         while segment is None:
             start = max(stop - PIECE_BYTES, farthest)
