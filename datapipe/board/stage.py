@@ -15,7 +15,7 @@ from datapipe.board.record import (
     unpack_label,
 )
 from datapipe.jit.compile import Int64Array, inline
-from datapipe.jit.memory import load64, load_lanes, store64, store_lanes
+from datapipe.jit.memory import load64, load_lanes, store64, store_lanes, stream_pair
 from datapipe.jit.vectors import LANES
 
 STAGE_ROWS = 256  # Small enough to stay in the first-level cache.
@@ -66,6 +66,14 @@ def is_present(stage: Int64Array, at: int) -> bool:
 def unstage_row(stage: Int64Array, at: int, rows: Rows, row: int) -> None:
     for word in range(ROW_WORDS):
         store64(rows, row * ROW_WORDS + word, load64(stage, at + word * _STRIDE))
+
+
+@inline
+def stream_row(stage: Int64Array, at: int, rows: Rows, row: int) -> None:
+    """As `unstage_row`, but past the caches."""
+    for word in range(0, ROW_WORDS, 2):
+        first, second = load64(stage, at + word * _STRIDE), load64(stage, at + (word + 1) * _STRIDE)
+        stream_pair(rows, row * ROW_WORDS + word, first, second)
 
 
 @inline

@@ -152,3 +152,29 @@ def copy_words(_: Any, source: Any, start: Any, target: Any, to: Any, count: Any
             cgutils.raw_memcpy(builder, *ends, values[4], 8)
 
     return types.none(source, types.int64, target, types.int64, types.int64), lower
+
+
+@intrinsic
+def stream_pair(_: Any, array: Any, index: Any, first: Any, second: Any) -> Any:
+    """Write two int64s at a multiple of 16 bytes, past the caches: for much data that is not read again soon.
+
+    It spares reading each line before overwriting it. Call `end_streaming` before another thread may look.
+    """
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        pair = ir.Constant(ir.VectorType(_INT64, 2), ir.Undefined)
+        for lane in range(2):
+            pair = builder.insert_element(pair, values[2 + lane], _INT32(lane))
+        pointer = _pointer(context, builder, array, values[0], values[1], 16)
+        store = builder.store(pair, builder.bitcast(pointer, pair.type.as_pointer()), align=16)
+        store.set_metadata("nontemporal", builder.module.add_metadata([_INT32(1)]))
+
+    return types.none(array, types.int64, types.int64, types.int64), lower
+
+
+@intrinsic
+def end_streaming(_: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.fence("seq_cst")
+
+    return types.none(), lower

@@ -15,17 +15,16 @@ from datapipe.board.record import (
     LOSS,
     NO_RESULT,
     NO_SCORE,
-    ROW_WORDS,
     WIN,
     Board,
     Label,
     Rows,
     occupied,
 )
-from datapipe.board.stage import get_lanes, staged_board, unstage_row
+from datapipe.board.stage import get_lanes, staged_board, stream_row
 from datapipe.jit.bits import greatest, least, lowest_bit, popcount, shr, sign_extend16
 from datapipe.jit.compile import Int32Array, Int64Array, Word, inline, routine
-from datapipe.jit.memory import address_of, gather, prefetch, store32
+from datapipe.jit.memory import gather, store32
 from datapipe.jit.vectors import LANES, lane_bits, where
 from datapipe.rules.skip import RULES, Skip
 from datapipe.sampling.draws import draw_at
@@ -40,7 +39,6 @@ _SCORE_BITS, _LOGIT_FRACTION = 4, 10  # Fixed point, so that every processor giv
 _SCORE_UNITS = 208 / 100
 _HIGHEST_SCORE = round(2000 * _SCORE_UNITS)
 _LAST_MODEL_PLY = 240
-_WRITE_AHEAD = 4096  # Bytes. Survivors are stored in bursts, too short for the processor to see them coming.
 
 
 class Judge(NamedTuple):
@@ -132,8 +130,7 @@ def sift_stage(
             alive |= _survivors(judge, key, board, label, counts) << (at - start)
         while alive:
             at = start + lowest_bit(alive)
-            unstage_row(stage, at, rows, kept)
-            prefetch(address_of(rows, kept * ROW_WORDS) + _WRITE_AHEAD)
+            stream_row(stage, at, rows, kept)
             store32(bins, kept, popcount(occupied(staged_board(stage, at))))
             kept += 1
             alive &= alive - 1

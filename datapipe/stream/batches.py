@@ -90,7 +90,7 @@ class Batches:
             raise
         self._supply = Supply(maker.windows(epochs), workers, arena)
         self._finalizer = weakref.finalize(self, self._supply.stop, wait=False)
-        self._cutter = BatchCutter(self._supply, workers, arena, stream.batch_size, features, offset)
+        self._cutter = BatchCutter(self._supply, workers, stream.batch_size, features, offset)
 
     def __enter__(self) -> Self:
         return self

@@ -34,9 +34,10 @@ class BatchCutter:
     """Runs on the caller's thread. `window` and `offset` are always the place just after the last batch handed over."""
 
     def __init__(
-        self, supply: Supply, workers: Workers, arena: Arena, batch_size: int, features: FeatureSet | None, offset: int
+        self, supply: Supply, workers: Workers,  batch_size: int, features: FeatureSet | None, offset: int
     ) -> None:
-        self._supply, self._workers, self._arena = supply, workers, arena
+        self._supply, self._workers = supply, workers
+        self._arena = Arena()  # Its own, so that small bundles do not take over the pages of larger arrays.
         self._batch_size, self._features = batch_size, features
         self._task_rows = max(_TASK_BYTES // row_bytes(features), 1)
         self._orders: deque[_Order] = deque()
@@ -78,6 +79,7 @@ class BatchCutter:
     def clear(self) -> None:
         self._orders.clear()
         self._uncut.clear()
+        self._arena.release()
         self._end = StopIteration()
 
     def _pass(self, stretches: "list[Stretch] | deque[Stretch]") -> None:
@@ -101,7 +103,7 @@ class BatchCutter:
 
     def _order_ahead(self) -> None:
         """Keep every worker busy, but wait for a window only when there is nothing to hand over."""
-        while len(self._orders) < 2 or self._rows_ordered < (self._workers.threads + 1) * self._task_rows:
+        while len(self._orders) < 2 or self._rows_ordered <= (self._workers.threads - 0.5) * self._task_rows:
             if len(self._orders) > 4 * (self._workers.threads + 1):
                 return
             if self._rows_uncut >= self._batch_size:

@@ -34,7 +34,7 @@ class Mixer:
             tasks = feed.tasks(
                 int(place.rounds[number]), int(place.pieces[number]), epochs if len(feeds) == 1 else None
             )
-            ahead = max(round((workers.threads + 1) * weight / sum(weights)), 1)
+            ahead = max(round(workers.threads * weight / sum(weights)), 1)
             self._coming.append(workers.in_order((functools.partial(reader, task) for task in tasks), ahead))
 
     @property

@@ -7,7 +7,7 @@ import numpy as np
 from datapipe.board.record import ROW_BYTES, ROW_WORDS, Rows, fields
 from datapipe.jit.arena import Arena
 from datapipe.jit.compile import Float64Array, Int32Array, Int64Array, kernel
-from datapipe.jit.memory import address_of, load32, load64, prefetch, store32, store64
+from datapipe.jit.memory import address_of, end_streaming, load32, load64, prefetch, store32, stream_pair
 from datapipe.sampling.select import list_picks
 from datapipe.stream.sift import Survivors
 from datapipe.stream.window import Share
@@ -42,11 +42,12 @@ def _copy_picks(
         ahead = address_of(rows, load64(picks, min(at + _PREFETCHED, len(to_rows) - 1)) * ROW_WORDS)
         prefetch(ahead)
         prefetch(ahead + ROW_BYTES - 1)
-        prefetch(address_of(to_rows, at * ROW_WORDS) + _PREFETCHED * ROW_BYTES)
         row = load64(picks, at)
-        for word in range(ROW_WORDS):
-            store64(to_rows, at * ROW_WORDS + word, load64(rows, row * ROW_WORDS + word))
+        for word in range(0, ROW_WORDS, 2):
+            first = row * ROW_WORDS + word
+            stream_pair(to_rows, at * ROW_WORDS + word, load64(rows, first), load64(rows, first + 1))
         store32(to_bins, at, load32(bins, row))
+    end_streaming()
 
 
 def fill_share(share: Share, member: Member, take: Int64Array, arena: Arena) -> None:

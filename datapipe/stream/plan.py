@@ -47,7 +47,8 @@ class Feed:
         self._sequential = [one for one in inputs if one.file.sequential]
         self._starts = np.cumsum([0, *(one.file.piece_count for one in self._on_disk)])
         pieces = int(self._starts[-1]) + sum(one.file.piece_count for one in self._sequential)
-        self.shared = world_size > 1 and pieces < _PIECES_A_RANK * world_size
+        whole_pieces = sum(max(one.file.piece_count - 1, 1) for one in inputs)  # A file's last may be next to empty.
+        self.shared = world_size > 1 and whole_pieces < _PIECES_A_RANK * world_size
         self._takers = 1 if self.shared else world_size
         self.expected = pieces // self._takers
 

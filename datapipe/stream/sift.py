@@ -13,7 +13,7 @@ from datapipe.formats.binpack.decode import BITS_A_ROW, NO_ROOM, room, run_fault
 from datapipe.formats.binpack.lanes import AGAIN, close_run, fill_stage, new_decoder, open_run
 from datapipe.jit.arena import Arena
 from datapipe.jit.compile import ByteArray, Int32Array, Int64Array, inline, kernel
-from datapipe.jit.memory import copy_words, load32, load64, store64
+from datapipe.jit.memory import copy_words, end_streaming, load32, load64, store64
 from datapipe.rules.judge import READ, Judge, new_judge, sift_stage
 from datapipe.rules.keys import JointKey, joint_key
 from datapipe.rules.own import own_rule
@@ -48,6 +48,7 @@ def _finish(rows: Rows, bins: Int32Array, kept: int, totals: Int64Array, counts:
     for row in range(kept):
         bin = load32(bins, row)
         store64(counts, READ + 1 + bin, load64(counts, READ + 1 + bin) + 1)
+    end_streaming()
     copy_words(bins, 0, rows, kept * ROW_WORDS, (kept + 1) >> 1)
     return kept
 

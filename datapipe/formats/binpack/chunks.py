@@ -1,6 +1,6 @@
 """Finding a binpack's chunks without an index, so that a huge file opens as fast as a small one.
 
-Piece n is the chunks that begin in the file's n-th mebibyte or so. To know where the first does, look back for a header
+Piece n is the chunks that begin in the file's n-th mebibyte. To know where the first does, look back for a header
 that another header follows, and walk on from there. A chunk much larger than that is shared out between chains.
 """
 
@@ -19,11 +19,12 @@ from datapipe.jit.memory import load32, load_bytes
 from datapipe.jit.vectors import lane_bits
 
 MAGIC = b"BINP"
-PIECE_BYTES = (1 << 20) + (1 << 12)  # Just over a chunk as Stockfish writes it, so that no piece is empty.
+PIECE_BYTES = 1 << 20  # Stockfish's chunks are just over this, so a piece has one of them at most.
 MAX_CHUNK = 100 << 20
 _LARGE_CHUNK = 2 * PIECE_BYTES
 _DAMAGE_STEP = 4 * PIECE_BYTES  # Bytes without a header are reported up to a multiple of this at a time.
 _REMEMBERED = 1 << 17
+_OVERHANG = 1 << 12  # How far such a chunk's last chain may go past a mebibyte.
 _WALK = 16  # Pieces.
 _MAGIC_NUMBER = int.from_bytes(MAGIC, "little")
 
@@ -166,7 +167,7 @@ class ChunkCutter:
                 segment = None
         stop, farthest = low, max(low - MAX_CHUNK - HEADER_BYTES, 0)
         while segment is None:
-            start = max(stop - PIECE_BYTES, farthest)
+            start = max(stop - PIECE_BYTES - _OVERHANG, farthest)
             anchor = next((at for at in reversed(_magics(reader, start, stop)) if _is_anchor(reader, at)), None)
             if anchor is not None or start == farthest:
                 segment = self._step(reader, start if anchor is None else anchor)
