@@ -1,7 +1,7 @@
 """Attacks by arithmetic alone, so that the same code serves one board or a board in each lane."""
 
 from datapipe.board.record import KNIGHT, PAWN, WHITE, Board, king_square, occupied, pieces, pieces_of
-from datapipe.jit.bits import greatest, reverse_bits, rotate_left, shr, swap_bytes
+from datapipe.jit.bits import greatest, rotate_left, shr, swap_bytes
 from datapipe.jit.compile import Word, inline, signed
 from datapipe.jit.vectors import where
 
@@ -37,6 +37,17 @@ def leaps(steps: Word, square: Word) -> Word:
 
 
 @inline
+def diagonal_sliders(board: Board) -> Word:
+    """Bishops and queens."""
+    return board.low & (board.middle | board.high)
+
+
+@inline
+def straight_sliders(board: Board) -> Word:
+    return board.high & ~board.middle
+
+
+@inline
 def _slide(line: Word, square: Word, blockers: Word) -> Word:
     """Along a line with one square to a rank. Subtracting borrows up to the first blocker; flipped, down to it."""
     line &= ~(1 << square)
@@ -51,31 +62,51 @@ def _shifted(line: int, ranks_up: Word) -> Word:
 
 
 @inline
-def diagonal_attacks(square: Word, blockers: Word) -> Word:
+def _diagonals(square: Word) -> tuple[Word, Word]:
     rank, file = square & 56, (square & 7) << 3
-    rising = _slide(_shifted(_DIAGONAL, rank - file), square, blockers)
-    return rising | _slide(_shifted(_ANTIDIAGONAL, rank + file - 56), square, blockers)
+    return _shifted(_DIAGONAL, rank - file), _shifted(_ANTIDIAGONAL, rank + file - 56)
+
+
+@inline
+def diagonal_attacks(square: Word, blockers: Word) -> Word:
+    rising, falling = _diagonals(square)
+    return _slide(rising, square, blockers) | _slide(falling, square, blockers)
 
 
 @inline
 def straight_attacks(square: Word, blockers: Word) -> Word:
-    rank = (0xFF << (square & 56)) & ~(1 << square)
-    left = reverse_bits(reverse_bits(blockers & rank) - (1 << (square ^ 63)))
-    return (((blockers & rank) - (1 << square)) ^ left) & rank | _slide(FILE_A << (square & 7), square, blockers)
+    """Flipping does not reverse a rank, so to the left a blocker's shadow is smeared out instead."""
+    start, left = 1 << square, (1 << square) - 1
+    shadow = shr(blockers & left, 1)
+    shadow |= shr(shadow, 1)
+    shadow |= shr(shadow, 2)
+    shadow |= shr(shadow, 4)
+    right = blockers & ~(left | start)
+    along = (right ^ (right - (start << 1)) | left & ~shadow) & (0xFF << (square & 56))
+    return along | _slide(FILE_A << (square & 7), square, blockers)
 
 
 @inline
-def attackers(board: Board, square: Word, colour: Word) -> Word:
-    """The pieces of a colour that attack a square."""
-    blockers = occupied(board)
-    found = diagonal_attacks(square, blockers) & board.low & (board.middle | board.high)
-    found |= straight_attacks(square, blockers) & board.high & ~board.middle
-    found |= leaps(KNIGHT_STEPS, square) & pieces(board, KNIGHT)
-    found |= leaps(KING_STEPS, square) & board.middle & board.high
-    found |= leaps(pawn_steps(colour ^ 1), square) & pieces(board, PAWN)
-    return found & pieces_of(board, colour)
+def _is_open(line: Word, square: Word, sliders: Word, blockers: Word) -> Word:
+    """Whether a slider is the nearest piece on either side. That is cheaper to know than all that lies between."""
+    below, above = (1 << square) - 1, -2 << square
+    others = blockers & ~sliders
+    from_above = line & sliders & above & (line & others & above) - 1
+    return (from_above != 0) | (line & sliders & below > line & others & below)
+
+
+@inline
+def is_attacked(board: Board, square: Word, by: Word) -> Word:
+    theirs, blockers = pieces_of(board, by), occupied(board)
+    near = leaps(KNIGHT_STEPS, square) & pieces(board, KNIGHT) | leaps(KING_STEPS, square) & board.middle & board.high
+    near |= leaps(pawn_steps(by ^ 1), square) & pieces(board, PAWN)
+    bishops, rooks = theirs & diagonal_sliders(board), theirs & straight_sliders(board)
+    rising, falling = _diagonals(square)
+    found = _is_open(rising, square, bishops, blockers) | _is_open(falling, square, bishops, blockers)
+    found |= _is_open(FILE_A << (square & 7), square, rooks, blockers)
+    return found | _is_open(0xFF << (square & 56), square, rooks, blockers) | (near & theirs != 0)
 
 
 @inline
 def in_check(board: Board, colour: Word) -> Word:
-    return attackers(board, king_square(board, colour), colour ^ 1) != 0
+    return is_attacked(board, king_square(board, colour), colour ^ 1)

@@ -1,6 +1,6 @@
 """Which positions and moves are possible. These take one board, not lanes."""
 
-from datapipe.board.attacks import BACK_RANKS, attackers, leaps, pawn_steps
+from datapipe.board.attacks import BACK_RANKS, is_attacked, leaps, pawn_steps
 from datapipe.board.moves import (
     CASTLING,
     EN_PASSANT,
@@ -48,7 +48,7 @@ CORNERS = signed(0x8100000000000081)
 
 @routine
 def _attacked(board: Board, square: int, by: int) -> bool:
-    return bool(attackers(board, square, by))
+    return bool(is_attacked(board, square, by))
 
 
 @routine

@@ -5,27 +5,26 @@ Castling goes from the king's square to the rook's, so Chess960 needs nothing mo
 """
 
 from datapipe.board.attacks import (
+    FILE_A,
+    FILE_H,
     KING_STEPS,
     KNIGHT_STEPS,
     diagonal_attacks,
+    diagonal_sliders,
     leaps,
     pawn_steps,
     straight_attacks,
+    straight_sliders,
 )
 from datapipe.board.record import (
-    BISHOP,
-    KING,
     KNIGHT,
     MAX_CLOCK,
     PAWN,
-    QUEEN,
-    ROOK,
     WHITE,
     Board,
     occupied,
     pieces,
     pieces_of,
-    type_at,
 )
 from datapipe.jit.bits import least, rotate_left, shr
 from datapipe.jit.compile import Word, inline
@@ -73,16 +72,17 @@ def forward(squares: Word, colour: Word) -> Word:
 @inline
 def destinations(board: Board, origin: Word) -> Word:
     """Where the mover's piece may go, whatever becomes of its king. Castling is not among them."""
-    piece, blockers = type_at(board, origin), occupied(board)
-    steps = where(piece == PAWN, pawn_steps(board.turn), where(piece == KNIGHT, KNIGHT_STEPS, 0))
-    reach = leaps(where(piece == KING, KING_STEPS, steps), origin)
-    reach |= where((piece == BISHOP) | (piece == QUEEN), diagonal_attacks(origin, blockers), 0)
-    reach |= where((piece == ROOK) | (piece == QUEEN), straight_attacks(origin, blockers), 0)
+    start, blockers = 1 << origin, occupied(board)
+    is_pawn, is_king = pieces(board, PAWN) & start != 0, board.middle & board.high & start != 0
+    steps = where(is_pawn, pawn_steps(board.turn), where(pieces(board, KNIGHT) & start != 0, KNIGHT_STEPS, 0))
+    reach = leaps(where(is_king, KING_STEPS, steps), origin)
+    reach |= where(diagonal_sliders(board) & start != 0, diagonal_attacks(origin, blockers), 0)
+    reach |= where(straight_sliders(board) & start != 0, straight_attacks(origin, blockers), 0)
     reach &= ~pieces_of(board, board.turn)
 
-    step = forward(1 << origin, board.turn) & ~blockers
+    step = forward(start, board.turn) & ~blockers
     double_step = forward(step, board.turn) & ~blockers & where(board.turn == WHITE, 0xFF << 24, 0xFF << 32)
-    return where(piece == PAWN, reach & (blockers | board.en_passant) | step | double_step, reach)
+    return where(is_pawn, reach & (blockers | board.en_passant) | step | double_step, reach)
 
 
 @inline
@@ -108,24 +108,24 @@ def castled_squares(move: Word) -> tuple[Word, Word]:
 def shift_pieces(board: Board, move: Word) -> Board:
     """The board after a move. Its en-passant square is one that a pawn attacks, whether or not that is pinned."""
     origin, destination, kind = origin_of(move), destination_of(move), kind_of(move)
-    piece, start, end = type_at(board, origin), 1 << origin, 1 << destination
+    start, end = 1 << origin, 1 << destination
     behind = forward(end, board.turn ^ 1)
     king_to, rook_to = castled_squares(move)
 
     stays = ~(start | end | where(kind == EN_PASSANT, behind, 0))
     lands = where(kind == CASTLING, 1 << king_to, end)
     rook = where(kind == CASTLING, 1 << rook_to, 0)
-    landed = where(kind == PROMOTION, promotion_of(move) + KNIGHT, piece)
+    promoted = where(kind == PROMOTION, promotion_of(move) + KNIGHT, 0)  # Only a pawn's own bit then has to go.
+    low = where(kind == PROMOTION, promoted & 1, board.low & start)
 
-    captors = leaps(pawn_steps(board.turn), shr(origin + destination, 1))
-    captors &= pieces(board, PAWN) & pieces_of(board, board.turn ^ 1)
-    exposed = (piece == PAWN) & (origin ^ destination == 16) & (captors != 0)
+    beside = (end << 1 & ~FILE_A | shr(end, 1) & ~FILE_H) & pieces(board, PAWN) & pieces_of(board, board.turn ^ 1)
+    exposed = (pieces(board, PAWN) & start != 0) & (origin ^ destination == 16) & (beside != 0)
     return Board(
-        board.low & stays | where(landed & 1 != 0, lands, 0),
-        board.middle & stays | where(landed & 2 != 0, lands, 0),
-        board.high & stays | where(landed & 4 != 0, lands, 0) | rook,
+        board.low & stays | where(low != 0, lands, 0),
+        board.middle & stays | where(board.middle & start | promoted & 2 != 0, lands, 0),
+        board.high & stays | where(board.high & start | promoted & 4 != 0, lands, 0) | rook,
         board.black & stays | where(board.turn == WHITE, 0, lands | rook),
         board.turn ^ 1,
-        board.castling & stays & ~where(piece == KING, home_rank(board.turn), 0),
+        board.castling & stays & ~where(board.middle & board.high & start != 0, home_rank(board.turn), 0),
         where(exposed, behind, 0),
     )

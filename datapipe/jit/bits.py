@@ -58,11 +58,6 @@ def swap_bytes(_: Any, word: Any) -> Any:
 
 
 @intrinsic
-def reverse_bits(_: Any, word: Any) -> Any:
-    return _operation(lambda builder, x: call_llvm(builder, "bitreverse", x), word)
-
-
-@intrinsic
 def least(_: Any, left: Any, right: Any) -> Any:
     return _operation(lambda builder, x, y: call_llvm(builder, "smin", x, y), left, right)
 

@@ -34,7 +34,7 @@ class BatchCutter:
     """Runs on the caller's thread. `window` and `offset` are always the place just after the last batch handed over."""
 
     def __init__(
-        self, supply: Supply, workers: Workers,  batch_size: int, features: FeatureSet | None, offset: int
+        self, supply: Supply, workers: Workers, batch_size: int, features: FeatureSet | None, offset: int
     ) -> None:
         self._supply, self._workers = supply, workers
         self._arena = Arena()  # Its own, so that small bundles do not take over the pages of larger arrays.

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import datapipe as dp
-from datapipe.board.attacks import attackers
+from datapipe.board.attacks import is_attacked
 from datapipe.board.legality import is_legal, is_pseudo_legal, play
 from datapipe.board.moves import CASTLING, EN_PASSANT, PLAIN, PROMOTION, is_capture, next_clock
 from datapipe.board.positions import rows_of
@@ -21,7 +21,7 @@ def _attack_maps(rows, maps):
     for row in range(len(rows)):
         for square in range(64):
             for colour in range(2):
-                maps[row, square, colour] = attackers(load_board(rows, row), square, colour)
+                maps[row, square, colour] = is_attacked(load_board(rows, row), square, colour)
 
 
 @kernel
@@ -58,14 +58,14 @@ def boards():
     return [*(chess.Board(fen, chess960=True) for fen in AWKWARD_FENS), *rare[::2], *boards[::15]]
 
 
-def test_attackers_are_those_of_python_chess(boards):
-    maps = np.empty((len(boards), 64, 2), np.int64)
+def test_attacked_squares_are_those_of_python_chess(boards):
+    maps = np.empty((len(boards), 64, 2), np.bool_)
     _attack_maps(rows_of(dp.Positions.from_fens(board.fen() for board in boards)), maps)
     expected = [
-        [[board.attackers_mask(colour, square) for colour in (chess.WHITE, chess.BLACK)] for square in chess.SQUARES]
+        [[board.is_attacked_by(colour, square) for colour in (chess.WHITE, chess.BLACK)] for square in chess.SQUARES]
         for board in boards
     ]
-    assert maps.view(np.uint64).tolist() == expected
+    assert maps.tolist() == expected
 
 
 def test_of_all_sixteen_bit_codes_exactly_the_legal_moves_are_legal(boards):

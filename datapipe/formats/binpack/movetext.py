@@ -2,7 +2,7 @@
 
 from datapipe.board.attacks import BACK_RANKS
 from datapipe.board.moves import CASTLING, EN_PASSANT, PLAIN, PROMOTION, destinations, make_move
-from datapipe.board.record import KING, PAWN, Board, occupied, pieces_of, type_at
+from datapipe.board.record import PAWN, Board, occupied, pieces, pieces_of
 from datapipe.formats.binpack.stem import unfold
 from datapipe.jit.bits import nth_bit, popcount, shr, sign_extend16
 from datapipe.jit.compile import Word, inline
@@ -29,11 +29,12 @@ def read_move(board: Board, bits: Word) -> tuple[Word, Word, Word]:
     piece_width = field_width(popcount(own))
     piece_rank = _leading(bits, piece_width)
     origin = nth_bit(own, piece_rank)
-    piece = type_at(board, origin)
+    start = 1 << origin
+    is_pawn, kings = pieces(board, PAWN) & start != 0, board.middle & board.high
 
     targets = destinations(board, origin)
-    promotes = (piece == PAWN) & (targets & BACK_RANKS != 0)
-    rooks = where(piece == KING, board.castling & own, 0)
+    promotes = is_pawn & (targets & BACK_RANKS != 0)
+    rooks = where(kings & start != 0, board.castling & own, 0)
     steps = popcount(targets)
     choices = where(promotes, steps << 2, steps + popcount(rooks))
     choice_width = field_width(choices)
@@ -42,12 +43,12 @@ def read_move(board: Board, bits: Word) -> tuple[Word, Word, Word]:
     rank = where(promotes, shr(choice, 2), choice)
     castles = rank >= steps  # Long and short come last, in the order of their rooks' squares.
     destination = nth_bit(where(castles, rooks, targets), where(castles, rank - steps, rank))
-    start, end = 1 << origin, 1 << destination
-    kind = where((piece == PAWN) & (end == board.en_passant), EN_PASSANT, where(castles, CASTLING, PLAIN))
+    end = 1 << destination
+    kind = where(is_pawn & (end == board.en_passant), EN_PASSANT, where(castles, CASTLING, PLAIN))
     move = make_move(origin, destination, where(promotes, PROMOTION, kind), where(promotes, choice & 3, 0))
 
     between = where(destination > origin, end - (start << 1), start - (end << 1))
-    in_the_way = where(castles, between & occupied(board), end & board.middle & board.high)  # No king is ever taken.
+    in_the_way = where(castles, between & occupied(board), end & kings)  # No king is ever taken.
     return move, piece_width + choice_width, (piece_rank >= popcount(own)) | (choice >= choices) | (in_the_way != 0)
 
 
