@@ -17,6 +17,13 @@ from numba.extending import lower_builtin
 
 
 class _Unoptimised(JITCodeLibrary):
+    def add_ir_module(self, ir_module: Any) -> None:
+        for function in ir_module.functions:
+            if not function.is_declaration and "alwaysinline" not in function.attributes:
+                function.attributes.add("noinline")
+                function.attributes.alignstack = 64  # Otherwise vectors spill to slots that straddle cache lines.
+        super().add_ir_module(ir_module)
+
     def _optimize_functions(self, ll_module: Any) -> None:
         ll_module.data_layout = self._codegen._data_layout
 
@@ -37,10 +44,7 @@ def register_part(function: Callable[..., Any], *, inlined: bool) -> None:
         flags.error_model, flags.forceinline = "numpy", inlined
         typing, target = cpu_target.typing_context, cpu_target.target_context
         library = _Unoptimised(target.codegen(), function.__qualname__)
-        result = compiler.compile_extra(typing, target, function, arguments, None, flags, {}, library=library)
-        if not inlined:
-            library.get_function(result.fndesc.llvm_func_name).add_function_attribute("noinline")
-        return result
+        return compiler.compile_extra(typing, target, function, arguments, None, flags, {}, library=library)
 
     class Template(AbstractTemplate):
         key = staticmethod(function)
