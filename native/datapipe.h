@@ -52,6 +52,7 @@ typedef struct {
     /* The rest is private. */
     FILE *file;
     uint32_t index_bytes;
+    uint16_t *counts;
     size_t capacity; /* In rows. */
     int status;
 } dp_reader;
@@ -94,50 +95,61 @@ static inline int dp_read_opening_(dp_reader *reader) {
     reader->index_bytes = sizes[2];
     reader->batch_size = sizes[3];
     if (reader->inputs < 1 || reader->inputs > 1u << 30 || reader->width < 1 || reader->width > 4096 ||
+        reader->width % 32 != 0 ||
         reader->index_bytes != (reader->inputs <= 1u << 15 ? 2u : 4u) || reader->batch_size < 1 ||
         reader->batch_size > 1u << 24 || reader->features[sizeof reader->features - 1] != '\0')
         return DP_DAMAGED;
     return DP_OK;
 }
 
-/* A trainer uses indices as addresses, so none may pass unchecked. */
-static inline int dp_read_indices_(dp_reader *reader, int32_t *to, size_t count) {
-    enum { STRETCH = 32768, LANES = 32 }; /* A stretch stays in the cache; loops of a fixed length get vectorised. */
-    int16_t narrow[STRETCH + LANES];
-    const uint32_t inputs = reader->inputs;
+/* Pad one list out to the width, 32 indices at a time: loops of a fixed length get vectorised. A trainer uses indices
+ * as addresses, so none may pass unchecked: this gives 0 only if all are sound. It reads up to 31 past the list. */
+#define DP_DEFINE_PAD_(name, type)                                                                                     \
+    static inline uint32_t name(const type *from, int32_t count, int32_t *to, uint32_t width, uint32_t inputs) {       \
+        uint32_t at, wrong = 0;                                                                                        \
+        int32_t lane, padded[32];                                                                                      \
+        for (at = 0; at < width; at += 32, count -= 32) {                                                              \
+            const type *block = count > 0 ? from + at : from;                                                          \
+            for (lane = 0; lane < 32; lane++) {                                                                        \
+                const int32_t index = (int32_t)block[lane], active = -(int32_t)(lane < count);                         \
+                wrong |= ((uint32_t)index | (inputs - 1 - (uint32_t)index)) & (uint32_t)active;                        \
+                padded[lane] = index | ~active;                                                                        \
+            }                                                                                                          \
+            memcpy(to + at, padded, sizeof padded);                                                                    \
+        }                                                                                                              \
+        return wrong >> 31;                                                                                            \
+    }
+DP_DEFINE_PAD_(dp_pad16_, int16_t)
+DP_DEFINE_PAD_(dp_pad32_, int32_t)
+
+static inline int dp_read_indices_(dp_reader *reader, size_t rows) {
+    enum { STRETCH = 16384 }; /* Indices that are read at once, and stay in the cache. */
+    union { int16_t narrow[STRETCH + 32]; int32_t wide[STRETCH + 32]; } from;
+    const uint32_t width = reader->width;
     uint32_t wrong = 0;
-    while (count > 0) {
-        size_t at, lane, size = count < (size_t)STRETCH ? count : (size_t)STRETCH;
-        int status = dp_read_(reader, reader->index_bytes == 2 ? (void *)narrow : (void *)to, size * reader->index_bytes);
-        if (status != DP_OK)
+    size_t row = 0;
+    while (row < rows) {
+        size_t stop, side, at = 0, size = 0;
+        int status;
+        for (stop = row; stop < rows && size + 2u * reader->counts[stop] <= (size_t)STRETCH; stop++)
+            size += 2u * reader->counts[stop];
+        if ((status = dp_read_(reader, &from, size * reader->index_bytes)) != DP_OK)
             return status;
-        if (reader->index_bytes == 2) {
-            const uint16_t most = (uint16_t)inputs;
-            uint16_t beyond = 0;
-            for (at = 0; at + LANES <= size; at += LANES)
-                for (lane = 0; lane < LANES; lane++) {
-                    to[at + lane] = narrow[at + lane];
-                    beyond |= (uint16_t)((uint16_t)(narrow[at + lane] + 1) > most);
-                }
-            wrong |= beyond;
-            for (lane = at; lane < size; lane++)
-                to[lane] = narrow[lane];
-        } else {
-            for (at = 0; at + LANES <= size; at += LANES)
-                for (lane = 0; lane < LANES; lane++)
-                    wrong |= (uint32_t)to[at + lane] + 1 > inputs;
-        }
-        for (; at < size; at++)
-            wrong |= (uint32_t)to[at] + 1 > inputs;
-        to += size;
-        count -= size;
+        memset((char *)&from + size * reader->index_bytes, 0, 32 * reader->index_bytes);
+        for (; row < stop; row++)
+            for (side = 0; side < 2; side++, at += reader->counts[row]) {
+                int32_t *to = (side ? reader->batch.black : reader->batch.white) + row * width;
+                wrong |= reader->index_bytes == 2
+                             ? dp_pad16_(from.narrow + at, reader->counts[row], to, width, reader->inputs)
+                             : dp_pad32_(from.wide + at, reader->counts[row], to, width, reader->inputs);
+            }
     }
     return wrong ? DP_DAMAGED : DP_OK;
 }
 
 static inline int dp_read_frame_(dp_reader *reader) {
     dp_batch *batch = &reader->batch;
-    const size_t label_bytes = 3 * sizeof(float) + 2, row_bytes = 2 * sizeof(int32_t) * reader->width + label_bytes;
+    const size_t label_bytes = 3 * sizeof(float) + 4, row_bytes = 2 * sizeof(int32_t) * reader->width + label_bytes;
     struct { char tag[4]; uint32_t rows; } head;
     size_t rows, row;
     int status = dp_read_(reader, &head, sizeof head);
@@ -159,14 +171,16 @@ static inline int dp_read_frame_(dp_reader *reader) {
     batch->score = (float *)(batch->black + rows * reader->width);
     batch->result = batch->score + rows;
     batch->weight = batch->result + rows;
-    batch->piece_count = (uint8_t *)(batch->weight + rows);
+    reader->counts = (uint16_t *)(batch->weight + rows);
+    batch->piece_count = (uint8_t *)(reader->counts + rows);
     batch->white_to_move = batch->piece_count + rows;
-    if ((status = dp_read_indices_(reader, batch->white, 2 * rows * reader->width)) != DP_OK ||
-        (status = dp_read_(reader, batch->score, rows * label_bytes)) != DP_OK)
+    if ((status = dp_read_(reader, batch->score, rows * label_bytes)) != DP_OK)
         return status;
     for (row = 0; row < rows; row++)
-        if (batch->piece_count[row] > 32 || batch->white_to_move[row] > 1)
+        if (reader->counts[row] > reader->width || batch->piece_count[row] > 32 || batch->white_to_move[row] > 1)
             return DP_DAMAGED;
+    if ((status = dp_read_indices_(reader, rows)) != DP_OK)
+        return status;
     batch->rows = head.rows;
     return DP_OK;
 }

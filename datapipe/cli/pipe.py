@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING
 
 from datapipe.cli.options import UsageError, add_reading, add_sampling, match_from, positive, sources_from, usage_errors
 from datapipe.formats.table import check_format_name
+from datapipe.threads import thread_count
 
 if TYPE_CHECKING:
     from datapipe.stream.batches import Batches
     from datapipe.stream.recipe import Stream
 
-_PIPE_BYTES = (
-    1 << 20
-)  # The most that Linux usually allows. With its 64 KiB, writer and reader mostly wait for each other.
+# The most that Linux usually allows. With its 64 KiB, writer and reader mostly wait for each other.
+_PIPE_BYTES = 1 << 20
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -56,7 +56,7 @@ def _stream(arguments: argparse.Namespace) -> "Stream":
     as_given = ("batch_size", "skip", "seed", "holdout", "split", "on_error")
     return Stream(
         weights or sources,
-        features=arguments.features if arguments.to is None else None,
+        features=None,  # Frames are encoded as they are packed.
         match=match_from(arguments, mode="weigh" if arguments.weigh else "pick"),
         **{name: getattr(arguments, name) for name in as_given},
     )
@@ -74,10 +74,11 @@ def _write_frames(batches: "Batches", arguments: argparse.Namespace) -> None:
     from datapipe.formats.sink import Sink
     from datapipe.integrations.frames import check_features, frames
 
-    features, sink = feature_set(arguments.features), Sink(sys.stdout.buffer, "standard output", "", 1)
+    sink = Sink(sys.stdout.buffer, "standard output", "", 1)
     with usage_errors():
+        features = feature_set(arguments.features)
         check_features(features)
-    for part in frames(batches, features, arguments.batch_size):
+    for part in frames(batches, features, arguments.batch_size, thread_count(arguments.threads)):
         sink.write(part)
 
 

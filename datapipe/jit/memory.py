@@ -69,12 +69,12 @@ def load_lanes(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
-def load_bytes(_: Any, array: Any, index: Any) -> Any:
-    """The 32 bytes from `index` on, as a vector."""
-    kind = Vector(8, 32)
+def load_block(_: Any, array: Any, index: Any) -> Any:
+    """The 32 elements from `index` on, as a vector."""
+    kind = Vector(array.dtype.bitwidth, 32)
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _read(builder, _pointer(context, builder, array, values[0], values[1], kind.count), kind.llvm)
+        return _read(builder, _pointer(context, builder, array, values[0], values[1], 4 * kind.bits), kind.llvm)
 
     return kind(array, types.int64), lower
 

@@ -112,7 +112,7 @@ def test_frames_of_version_1_are_still_read_and_written(pipe, read_in_c):
 
 def test_a_short_stream_is_an_error_wherever_it_is_cut(read_in_c):
     whole = FRAMES.read_bytes()
-    for size in (0, 3, 8, 12, 20, 127, 128, 130, 136, 300, 520, len(whole) - 9, len(whole) - 8, len(whole) - 1):
+    for size in (0, 3, 8, 12, 20, 127, 128, 130, 136, 150, 184, 200, len(whole) - 9, len(whole) - 8, len(whole) - 1):
         assert read_in_c(whole[:size])[0] == SHORT, size
 
 
@@ -126,9 +126,10 @@ def test_a_short_stream_is_an_error_wherever_it_is_cut(read_in_c):
         (127, b"x", DAMAGED),  # The name's end.
         (128, b"ROWZ", DAMAGED),
         (132, struct.pack("<I", 5), DAMAGED),  # More rows than the batch size.
-        (136, struct.pack("<h", 768), DAMAGED),
-        (518, struct.pack("<h", -2), DAMAGED),
-        (556, b"\x21", DAMAGED),  # A piece count.
+        (172, struct.pack("<H", 33), DAMAGED),  # More indices than the width.
+        (178, b"\x21", DAMAGED),  # A piece count.
+        (184, struct.pack("<h", 768), DAMAGED),
+        (214, struct.pack("<h", -1), DAMAGED),
     ],
 )
 def test_a_foreign_or_damaged_stream_has_its_code(read_in_c, at, put, status):
@@ -138,9 +139,11 @@ def test_a_foreign_or_damaged_stream_has_its_code(read_in_c, at, put, status):
 
 
 def test_a_wide_index_is_checked_too(pipe, read_in_c):
-    data = bytearray(pipe(THREE, "--features", "Full_Threats", "--epochs", 1, "--skip", "none", "--match", "none"))
+    data = bytearray(
+        pipe(THREE, "--features", "Full_Threats+Chess768", "--epochs", 1, "--skip", "none", "--match", "none")
+    )
     assert read_in_c(data)[0] == END
-    data[136:140] = struct.pack("<i", 59_808)
+    data[184:188] = struct.pack("<i", 60_576)
     assert read_in_c(data)[0] == DAMAGED
 
 
@@ -148,7 +151,7 @@ def test_no_damage_upsets_the_sanitizers(read_in_c):
     luck = random.Random(0)
     for _ in range(30):
         data = bytearray(FRAMES.read_bytes())
-        for at in luck.sample([*range(8, 28), *range(128, 140)], 2):
+        for at in luck.sample([*range(8, 28), *range(128, 136), *range(172, 178)], 2):
             data[at] = luck.choice([0, 1, 3, 31, 255])
         assert read_in_c(data)[0] in (END, SHORT, LATER_VERSION, DAMAGED)
 

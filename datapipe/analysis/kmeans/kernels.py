@@ -10,7 +10,7 @@ from datapipe.analysis.shard import PLACE_BITS
 from datapipe.analysis.tiles import TILE, Tiles, cell
 from datapipe.jit.bits import lowest_bit, mix, shr
 from datapipe.jit.compile import Float64Array, Int64Array, Word, inline, kernel
-from datapipe.jit.memory import load8, load_bytes, load_lanes, store_lanes
+from datapipe.jit.memory import load8, load_block, load_lanes, store_lanes
 from datapipe.jit.vectors import LANES, lane_bits, where
 
 # Centres whose sums for 16 rows stay in registers. With AVX2, a third spills. The choice changes no result.
@@ -28,7 +28,7 @@ def linear_terms(centres: Float64Array, scales: Float64Array) -> Float64Array:
 
 @inline
 def _column(tiles: Tiles, row: int, column: int) -> Word:
-    return half_as_floats(load_bytes(tiles, cell(tiles, row & -32, column)), row >> 4)
+    return half_as_floats(load_block(tiles, cell(tiles, row & -32, column)), row >> 4)
 
 
 @inline

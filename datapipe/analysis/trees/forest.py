@@ -8,7 +8,7 @@ import numpy as np
 
 from datapipe.analysis.tiles import TILE, Tiles
 from datapipe.jit.compile import ByteArray, Float64Array, Int64Array, inline, kernel
-from datapipe.jit.memory import load8, load_bytes, store_lanes
+from datapipe.jit.memory import load8, load_block, store_lanes
 from datapipe.jit.vectors import where
 
 NO_SPLIT = (0, 1, 0)  # Every row goes left.
@@ -38,8 +38,8 @@ def route(tiles: Tiles, tile: int, tests: ByteArray, tree: int, exits: ByteArray
         at = (tile * tiles.shape[1] + load8(tests, test)) * TILE
         addend, limit = load8(tests, test + 1), load8(tests, test + 2)
         for half in range(0, TILE, 32):
-            inside, left = load_bytes(tiles, at + half) + addend > limit, (2 * node + 1) * TILE + half
-            answer = where(inside, load_bytes(exits, left + TILE), load_bytes(exits, left))
+            inside, left = load_block(tiles, at + half) + addend > limit, (2 * node + 1) * TILE + half
+            answer = where(inside, load_block(exits, left + TILE), load_block(exits, left))
             store_lanes(exits, node * TILE + half, answer)
 
 

@@ -15,7 +15,7 @@ from datapipe.formats.binpack.decode import HEADER_BYTES, check_runs, run_faults
 from datapipe.formats.binpack.lanes import RUN_FIELDS, STATUS, STOP, SUSPICION
 from datapipe.jit.bits import lowest_bit
 from datapipe.jit.compile import ByteArray, Int32Array, kernel
-from datapipe.jit.memory import load32, load_bytes
+from datapipe.jit.memory import load32, load_block
 from datapipe.jit.vectors import lane_bits
 
 MAGIC = b"BINP"
@@ -41,7 +41,7 @@ class _Segment(NamedTuple):
 def _find_magic(data: ByteArray, found: Int32Array) -> int:
     count = 0
     for start in range(0, len(data) - PADDING, 32):
-        opens, closes = load_bytes(data, start), load_bytes(data, start + 3)
+        opens, closes = load_block(data, start), load_block(data, start + 3)
         near = lane_bits((opens == _MAGIC_NUMBER & 0xFF) & (closes == _MAGIC_NUMBER >> 24))
         while near:
             at = start + lowest_bit(near)

@@ -14,7 +14,7 @@ from datapipe.formats.source import Source
 from datapipe.jit.arena import Arena
 from datapipe.jit.bits import lowest_bit
 from datapipe.jit.compile import ByteArray, Int64Array, inline, routine
-from datapipe.jit.memory import load16, load_bytes
+from datapipe.jit.memory import load16, load_block
 from datapipe.jit.vectors import lane_bits
 
 MAX_LINE = 1 << 16
@@ -61,7 +61,7 @@ def next_line(data: ByteArray, at: int) -> tuple[int, int]:
     while at < size:
         start = end = skip_space(data, at)
         while end < size:
-            block = load_bytes(data, end)
+            block = load_block(data, end)
             ends = lane_bits((block == 10) | (block == 13))
             end += lowest_bit(ends | 1 << 32)
             if ends:

@@ -10,7 +10,7 @@ from datapipe.formats.marlin import read_record
 from datapipe.formats.records import TOO_LONG, TRUNCATED, ZEROED
 from datapipe.jit.bits import lowest_bit, shr
 from datapipe.jit.compile import ByteArray, Int64Array, Word, inline, kernel, routine
-from datapipe.jit.memory import load16, load32, load64, load_bytes
+from datapipe.jit.memory import load16, load32, load64, load_block
 from datapipe.jit.vectors import lane_bits, where
 
 PLY_BYTES = 4
@@ -78,7 +78,7 @@ def _measure(data: ByteArray, at: int) -> tuple[int, int]:
         return status, size
     limit = at + _SHORTEST + PLY_BYTES * (MAX_PLY + 1 - ply)
     for start in range(at + RECORD_BYTES, min(size, limit), 32):
-        zeros = lane_bits(load_bytes(data, start) == 0)
+        zeros = lane_bits(load_block(data, start) == 0)
         zeros &= shr(zeros, 1)
         zeros &= shr(zeros, 2) & 0x11111111
         end = start + lowest_bit(zeros) + PLY_BYTES
