@@ -1,13 +1,17 @@
 """Worker threads whose results are taken in the order of their tasks, so that their number cannot show."""
 
+import atexit
+import functools
 import os
+import queue
 import sys
 import threading
 import time
+import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from typing import TypeVar
+from concurrent.futures import CancelledError
+from typing import Any, Generic, NoReturn, Self, TypeVar
 
 from datapipe.checks import whole_number
 
@@ -31,66 +35,169 @@ def give_up_if_stopped() -> None:
         raise CancelledError
 
 
-class Workers(ThreadPoolExecutor):
-    """A pool that shortens Python's switch interval while it is open.
+class Job(Generic[_Result]):
+    """A call that a worker makes, and its outcome."""
+
+    __slots__ = ("_call", "_error", "_pending", "_value")
+
+    def __init__(self, call: Callable[[], _Result]) -> None:
+        self._call: Callable[[], _Result] | None = call
+        self._error: BaseException | None = None
+        self._pending = threading.Lock()
+        self._pending.acquire()
+
+    def run(self) -> None:
+        call, self._call = self._call, None
+        try:
+            if call is None:
+                raise CancelledError
+            self._value = call()
+        except BaseException as error:
+            self._error = error
+        self._pending.release()
+
+    def cancel(self) -> None:
+        """It has no effect once the call has begun."""
+        self._call = None
+
+    def done(self) -> bool:
+        return not self._pending.locked()
+
+    def result(self) -> _Result:
+        with self._pending:
+            pass
+        if self._error:
+            raise self._error
+        return self._value
+
+
+def _work(jobs: "queue.SimpleQueue[Job[Any] | None]", stopped: threading.Event) -> None:
+    _worker.stopped = stopped
+    while job := jobs.get():
+        if stopped.is_set():
+            job.cancel()
+        job.run()
+        del job  # Its result must not stay alive here.
+    jobs.put(None)  # For the next thread.
+
+
+def _stop(jobs: "queue.SimpleQueue[Job[Any] | None]", stopped: threading.Event) -> None:
+    stopped.set()
+    jobs.put(None)
+    _switching.leave(id(jobs))
+
+
+class _Switching:
+    """Shortens Python's switch interval while any pool is open.
 
     A worker needs the GIL for a moment between kernels. While the caller runs Python code, it would wait the usual
     5 ms for each such moment, which is longer than its whole task.
     """
 
-    _open: set[int] = set()  # noqa: RUF012
-    _lock = threading.RLock()
-    _usual_interval = 0.0
+    def __init__(self) -> None:
+        self._pools: set[int] = set()
+        self._lock, self._usual = threading.RLock(), 0.0
+
+    def enter(self, pool: int) -> None:
+        with self._lock:
+            if not self._pools:
+                self._usual = sys.getswitchinterval()
+                sys.setswitchinterval(min(self._usual, _SWITCH_SECONDS))
+            self._pools.add(pool)
+
+    def leave(self, pool: int) -> None:
+        with self._lock:
+            self._pools.discard(pool)
+            if not self._pools:
+                sys.setswitchinterval(self._usual)
+
+
+_switching = _Switching()
+_pools: "weakref.WeakSet[Workers]" = weakref.WeakSet()
+
+
+class Workers:
+    """A pool of threads. That of `concurrent.futures` runs far more Python code for each job, holding the GIL."""
 
     def __init__(self, threads: int) -> None:
-        self._stopped = threading.Event()
-        super().__init__(threads, "datapipe", setattr, (_worker, "stopped", self._stopped))
         self.threads = threads
-        with Workers._lock:
-            if not Workers._open:
-                Workers._usual_interval = sys.getswitchinterval()
-                sys.setswitchinterval(min(Workers._usual_interval, _SWITCH_SECONDS))
-            Workers._open.add(id(self))
+        self._threads: list[threading.Thread] = []
+        self._jobs: queue.SimpleQueue[Job[Any] | None] = queue.SimpleQueue()
+        self._stopped, self._starting = threading.Event(), threading.Lock()
+        _switching.enter(id(self._jobs))
+        self._stop = weakref.finalize(self, _stop, self._jobs, self._stopped)
+        _pools.add(self)
 
-    def shutdown(self, wait: bool = True, *, cancel_futures: bool = True) -> None:
-        self._stopped.set()
-        with Workers._lock:
-            if Workers._open == {id(self)}:
-                sys.setswitchinterval(Workers._usual_interval)
-            Workers._open.discard(id(self))
-        super().shutdown(wait, cancel_futures=cancel_futures)
+    def __enter__(self) -> Self:
+        return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         # The collector may close a dropped generator on any thread, even one that holds a lock that joining needs.
         self.shutdown(wait=kind is not GeneratorExit)
 
+    def submit(self, function: Callable[..., _Result], *arguments: Any) -> Job[_Result]:
+        """Jobs begin in the order in which they come."""
+        job = Job(functools.partial(function, *arguments) if arguments else function)
+        self._jobs.put(job)
+        if len(self._threads) < self.threads:
+            self._start_thread()
+        if self._stopped.is_set():  # Tested last: until it is set, the job is ahead of the mark that ends the threads.
+            raise CancelledError
+        return job
+
+    def _start_thread(self) -> None:
+        with self._starting:
+            if len(self._threads) < self.threads:
+                name = f"datapipe_{len(self._threads)}"
+                thread = threading.Thread(target=_work, args=(self._jobs, self._stopped), name=name, daemon=True)
+                thread.start()
+                self._threads.append(thread)
+
+    def shutdown(self, wait: bool = True) -> None:
+        """Jobs that have not begun are cancelled."""
+        self._stop()
+        if wait:
+            for thread in self._threads:
+                thread.join()
+
     def join(self, seconds: float) -> None:
         """After `shutdown(wait=False)`: wait for the threads, but no longer than this."""
         deadline = time.monotonic() + seconds
-        for thread in list(self._threads):
+        for thread in self._threads:
             thread.join(max(deadline - time.monotonic(), 0))
 
     def in_order(self, tasks: Iterable[Callable[[], _Result]], ahead: int | None = None) -> Iterator[_Result]:
         """Run at most `ahead` tasks at a time. An error, also one from `tasks` itself, is raised in its turn."""
         ahead = ahead or self.threads + 1
-        running: deque[Future[_Result]] = deque()
-        futures = self._submit_each(tasks)
+        running: deque[Job[_Result]] = deque()
         try:
-            for future in futures:
-                running.append(future)
-                del future  # A result that was handed on must not stay alive here.
+            for job in self._submit_each(tasks):
+                running.append(job)
+                del job  # A result that was handed on must not stay alive here.
                 if len(running) > ahead:
                     yield running.popleft().result()
             while running:
                 yield running.popleft().result()
         finally:
-            for future in running:
-                future.cancel()
+            for job in running:
+                job.cancel()
 
-    def _submit_each(self, tasks: Iterable[Callable[[], _Result]]) -> Iterator[Future[_Result]]:
+    def _submit_each(self, tasks: Iterable[Callable[[], _Result]]) -> Iterator[Job[_Result]]:
         try:
             yield from map(self.submit, tasks)
         except Exception as error:
-            failed: Future[_Result] = Future()
-            failed.set_exception(error)
+            failed: Job[_Result] = Job(functools.partial(_raise, error))
+            failed.run()
             yield failed
+
+
+def _raise(error: Exception) -> NoReturn:
+    raise error
+
+
+@atexit.register
+def _stop_all() -> None:
+    """Let the kernels that are running end before the interpreter does."""
+    for pool in list(_pools):
+        pool.shutdown(wait=False)
+        pool.join(1)

@@ -28,7 +28,10 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/stream.md", "docs/sampling.md"])
+@pytest.mark.parametrize(
+    "page",
+    ["README.md", "docs/stream.md", "docs/sampling.md", "docs/formats.md", "docs/training.md", "docs/distributed.md"],
+)
 def test_python_examples_run(page, folder):
     assert blocks(page, "python")
     for code in blocks(page, "python"):

@@ -4,7 +4,6 @@ import contextlib
 import os
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future
 from typing import Any, Self
 
 from datapipe.board.order import continues
@@ -18,7 +17,7 @@ from datapipe.formats.source import PathLike
 from datapipe.formats.table import identify, load_format
 from datapipe.jit.arena import Arena
 from datapipe.jit.compile import kernel
-from datapipe.threads import Workers, thread_count
+from datapipe.threads import Job, Workers, thread_count
 
 _BATCH_ROWS = MAX_PLY + 1  # Plies rise through a chain, so none is longer.
 
@@ -60,7 +59,7 @@ class Writer:
         self._arena, self._framing = Arena(), self._format.framing()
         self._batch, self._filled = take_rows(self._arena, _BATCH_ROWS), 0
         self._submitted, self._finished = 0, False
-        self._running: deque[Future[tuple[Encoded, Counter[str]]]] = deque()
+        self._running: deque[Job[tuple[Encoded, Counter[str]]]] = deque()
 
     @property
     def positions(self) -> int:

@@ -36,6 +36,7 @@ def draw_each(key: int, indices: Int64Array) -> Int64Array:
 
 
 _LOW_HALF = 0xFFFFFFFF
+_SMALL_GRID = 256  # A network on a small grid reaches too few orders, so it is run several times.
 
 
 @inline
@@ -61,18 +62,20 @@ def _shuffle_grid(index: Word, size: int, keys: tuple[int, int, int, int]) -> Wo
 @routine
 def permute(size: int, key: int, start: int, indices: Int64Array) -> None:
     """Fill in a keyed order of `range(size)` from its place `start` on. After the last place comes the first."""
-    keys = draw_at(key, 0), draw_at(key, 1), draw_at(key, 2), draw_at(key, 3)
     for at in range(len(indices)):
         place = start + at
         indices[at] = place if place < size else place - size
     whole = len(indices) & -LANES
-    for at in range(0, whole, LANES):
-        store_lanes(indices, at, _shuffle_grid(load_lanes(indices, at), size, keys))
-    for at in range(len(indices)):
-        index = load64(indices, at) if at < whole else _shuffle_grid(indices[at], size, keys)
-        while index >= size:
-            index = _shuffle_grid(index, size, keys)
-        store64(indices, at, index)
+    for first in range(0, 5 if size > _SMALL_GRID else 20, 5):
+        keys = draw_at(key, first), draw_at(key, first + 1), draw_at(key, first + 2), draw_at(key, first + 3)
+        turn = shr(draw_at(key, first + 4), 1) % max(size, 1)  # Makes every number exactly as likely at each place.
+        for at in range(0, whole, LANES):
+            store_lanes(indices, at, _shuffle_grid(load_lanes(indices, at), size, keys))
+        for at in range(len(indices)):
+            index = load64(indices, at) if at < whole else _shuffle_grid(indices[at], size, keys)
+            while index >= size:
+                index = _shuffle_grid(index, size, keys)
+            store64(indices, at, where(index < turn, index - turn + size, index - turn))
 
 
 @kernel

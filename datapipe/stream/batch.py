@@ -24,8 +24,8 @@ from datapipe.features.encode import encode_into
 from datapipe.features.sets import FeatureSet
 from datapipe.jit.arena import Arena
 from datapipe.jit.bits import popcount, shr
-from datapipe.jit.compile import ByteArray, Float32Array, Int32Array, Int64Array, inline, kernel
-from datapipe.jit.memory import load64, load_at, prefetch, store8, store32, store64
+from datapipe.jit.compile import Float32Array, Int32Array, Int64Array, inline, kernel
+from datapipe.jit.memory import load64, load_at, prefetch, store32, store64
 from datapipe.sampling.draws import permute
 from datapipe.stream.progress import Progress
 from datapipe.stream.window import Share, Window
@@ -35,7 +35,7 @@ _ONE = int(np.float32(1).view(np.int32))
 _LABEL_BYTES = 8 + 3 * 4 + 1
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Batch:
     """NumPy arrays with a row for each position. They are the caller's to keep or change."""
 
@@ -83,7 +83,7 @@ def _gather(
     rows: Rows,
     piece_count: Int64Array,
     labels: Float32Array,
-    white_to_move: ByteArray,
+    white_to_move: NDArray[np.bool_],
 ) -> None:
     """Fill `count` rows from `at` on. `labels` has a row each for scores, results and weights."""
     _locate(key, start, tables, stretch_bits, piece_count[at : at + count])  # Each is used up before it is overwritten.
@@ -102,7 +102,7 @@ def _gather(
         labels[1, row] = np.nan if label.result == NO_RESULT else label.result - DRAW
         store32(labels, 2 * labels.shape[1] + row, label.place if weighed else _ONE)
         store64(piece_count, row, popcount(occupied(board)))
-        store8(white_to_move, row, board.turn == WHITE)
+        white_to_move[row] = board.turn == WHITE
 
 
 def row_bytes(features: FeatureSet | None) -> int:
@@ -117,11 +117,12 @@ class Bundle:
         width = features.width if features else 0
         memory = arena.take(size * row_bytes(features))
         start = 8 * width * size
-        self._white, self._black = np.ndarray((2, size, width), np.int32, memory)
+        self._white: Int32Array = np.ndarray((size, width), np.int32, memory)
+        self._black: Int32Array = np.ndarray((size, width), np.int32, memory, start // 2)
         self._rows: Rows = np.ndarray((size, ROW_WORDS), np.int64, memory, start)
         self._piece_count: Int64Array = np.ndarray(size, np.int64, memory, start + ROW_BYTES * size)
         self._labels: Float32Array = np.ndarray((3, size), np.float32, memory, start + (ROW_BYTES + 8) * size)
-        self._white_to_move = memory[len(memory) - size :]
+        self._white_to_move: NDArray[np.bool_] = np.ndarray(size, np.bool_, memory, len(memory) - size)
 
     def fill(self, at: int, window: Window, start: int, count: int) -> None:
         window.wait()
@@ -134,17 +135,15 @@ class Bundle:
 
     def batch(self, start: int, stop: int) -> Batch:
         part = slice(start, stop)
-        score, result, weight = self._labels[:, part]
-        white_to_move, positions = self._white_to_move[part].view(np.bool_), Positions(self._rows[part])
         return Batch(
             self._white[part],
             self._black[part],
-            score,
-            result,
-            weight,
-            white_to_move,
+            self._labels[0, part],
+            self._labels[1, part],
+            self._labels[2, part],
+            self._white_to_move[part],
             self._piece_count[part],
-            positions,
+            Positions(self._rows[part]),
         )
 
 

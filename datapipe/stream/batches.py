@@ -112,8 +112,9 @@ class Batches:
             self.close()
             raise
         finally:
-            messages, self._cutter.warnings = self._cutter.warnings, []
-            warn(messages)
+            if messages := self._cutter.warnings:
+                self._cutter.warnings = []
+                warn(messages)
 
     def close(self) -> None:
         """Stop the threads. `state` and `report` still work."""

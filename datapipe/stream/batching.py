@@ -1,7 +1,6 @@
 """Cutting windows, laid end to end, into batches that workers fill ahead of the caller."""
 
 from collections import deque
-from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,7 +9,7 @@ from datapipe.jit.arena import Arena
 from datapipe.stream.batch import Batch, Bundle, row_bytes
 from datapipe.stream.supply import Supply
 from datapipe.stream.window import Window
-from datapipe.threads import Workers
+from datapipe.threads import Job, Workers
 
 _TASK_BYTES = 12 << 20  # Enough work to dwarf the cost of handing it out.
 _BUNDLED_BATCHES = 32  # A batch that the caller keeps holds its whole bundle's memory.
@@ -26,7 +25,7 @@ class Stretch(NamedTuple):
 class _Order:
     bundle: Bundle
     stretches: list[Stretch]  # Only a single batch is made of several.
-    tasks: list["Future[None]"]
+    tasks: list[Job[None]]
     served: int = 0
 
 

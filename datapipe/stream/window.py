@@ -1,8 +1,6 @@
 """A window: about a million picked rows, and their shuffle."""
 
-from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -10,6 +8,7 @@ from datapipe.board.record import ROW_BYTES, Rows, fields
 from datapipe.jit.compile import Float64Array, Int32Array
 from datapipe.sampling.draws import permuted
 from datapipe.stream.progress import Progress, Tally
+from datapipe.threads import Job
 
 
 @dataclass
@@ -19,7 +18,7 @@ class Share:
     rows: Rows
     bins: Int32Array
     source: int
-    filled: "Future[Any] | None" = None
+    filled: Job[None] | None = None
 
 
 class Window:

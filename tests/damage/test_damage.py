@@ -5,7 +5,6 @@ import random
 import re
 import struct
 import threading
-import time
 import warnings
 
 import chess
@@ -166,12 +165,11 @@ def test_dropping_a_reader_waits_for_no_thread():
 
     def results():
         with Workers(1) as workers:
-            yield workers.submit(release.wait, 30)
+            yield workers.submit(lambda: started.set() or release.wait(30))
 
-    release, reader = threading.Event(), results()
+    started, release, reader = threading.Event(), threading.Event(), results()
     task = next(reader)
-    while not task.running():
-        time.sleep(0.001)
+    started.wait()
     reader.close()
     release.set()
     assert task.result()

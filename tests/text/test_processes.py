@@ -85,4 +85,5 @@ def test_threads_that_wait_for_a_process_give_up_when_reading_stops():
     started.wait()
     pool.shutdown(wait=False)
     release.set()
-    assert isinstance(waiting.exception(), CancelledError)
+    with pytest.raises(CancelledError):
+        waiting.result()
