@@ -102,31 +102,41 @@ static inline int dp_read_opening_(dp_reader *reader) {
     return DP_OK;
 }
 
-/* Pad one list out to the width, 32 indices at a time: loops of a fixed length get vectorised. A trainer uses indices
- * as addresses, so none may pass unchecked: this gives 0 only if all are sound. It reads up to 31 past the list. */
-#define DP_DEFINE_PAD_(name, type)                                                                                     \
-    static inline uint32_t name(const type *from, int32_t count, int32_t *to, uint32_t width, uint32_t inputs) {       \
-        uint32_t at, wrong = 0;                                                                                        \
-        int32_t lane, padded[32];                                                                                      \
-        for (at = 0; at < width; at += 32, count -= 32) {                                                              \
+/* For each type of index: a test of `size` of them, which a trainer will use as addresses, and the padding of one list
+ * out to the width. Both take 32 at a time, since loops of a fixed length get vectorised, and so read up to 31 more. */
+#define DP_EIGHT_(x) x, x, x, x, x, x, x, x
+#define DP_DEFINE_(test, pad, type, unsigned_type)                                                                     \
+    static inline int test(const type *from, size_t size, uint32_t inputs) {                                           \
+        const unsigned_type highest = (unsigned_type)(inputs - 1);                                                     \
+        unsigned_type wrong = 0;                                                                                       \
+        size_t at, lane;                                                                                               \
+        for (at = 0; at < size; at += 32)                                                                              \
+            for (lane = 0; lane < 32; lane++)                                                                          \
+                wrong |= (unsigned_type)((unsigned_type)from[at + lane] > highest);                                    \
+        return !wrong;                                                                                                 \
+    }                                                                                                                  \
+    static inline void pad(const type *from, int32_t count, int32_t *to, uint32_t width) {                             \
+        static const type padding[64] = {DP_EIGHT_(0),  DP_EIGHT_(0),  DP_EIGHT_(0),  DP_EIGHT_(0),                    \
+                                         DP_EIGHT_(-1), DP_EIGHT_(-1), DP_EIGHT_(-1), DP_EIGHT_(-1)};                  \
+        type padded[32];                                                                                               \
+        uint32_t at, lane;                                                                                             \
+        for (at = 0; at < width; at += 32, count -= 32, to += 32) {                                                    \
             const type *block = count > 0 ? from + at : from;                                                          \
-            for (lane = 0; lane < 32; lane++) {                                                                        \
-                const int32_t index = (int32_t)block[lane], active = -(int32_t)(lane < count);                         \
-                wrong |= ((uint32_t)index | (inputs - 1 - (uint32_t)index)) & (uint32_t)active;                        \
-                padded[lane] = index | ~active;                                                                        \
-            }                                                                                                          \
-            memcpy(to + at, padded, sizeof padded);                                                                    \
+            const type *mask = padding + 32 - (count < 0 ? 0 : count > 32 ? 32 : count);                               \
+            for (lane = 0; lane < 32; lane++)                                                                          \
+                padded[lane] = (type)(block[lane] | mask[lane]);                                                       \
+            for (lane = 0; lane < 32; lane++)                                                                          \
+                to[lane] = padded[lane];                                                                               \
         }                                                                                                              \
-        return wrong >> 31;                                                                                            \
     }
-DP_DEFINE_PAD_(dp_pad16_, int16_t)
-DP_DEFINE_PAD_(dp_pad32_, int32_t)
+DP_DEFINE_(dp_sound16_, dp_pad16_, int16_t, uint16_t)
+DP_DEFINE_(dp_sound32_, dp_pad32_, int32_t, uint32_t)
 
 static inline int dp_read_indices_(dp_reader *reader, size_t rows) {
     enum { STRETCH = 16384 }; /* Indices that are read at once, and stay in the cache. */
     union { int16_t narrow[STRETCH + 32]; int32_t wide[STRETCH + 32]; } from;
     const uint32_t width = reader->width;
-    uint32_t wrong = 0;
+    const int narrow = reader->index_bytes == 2;
     size_t row = 0;
     while (row < rows) {
         size_t stop, side, at = 0, size = 0;
@@ -136,15 +146,18 @@ static inline int dp_read_indices_(dp_reader *reader, size_t rows) {
         if ((status = dp_read_(reader, &from, size * reader->index_bytes)) != DP_OK)
             return status;
         memset((char *)&from + size * reader->index_bytes, 0, 32 * reader->index_bytes);
+        if (!(narrow ? dp_sound16_(from.narrow, size, reader->inputs) : dp_sound32_(from.wide, size, reader->inputs)))
+            return DP_DAMAGED;
         for (; row < stop; row++)
             for (side = 0; side < 2; side++, at += reader->counts[row]) {
                 int32_t *to = (side ? reader->batch.black : reader->batch.white) + row * width;
-                wrong |= reader->index_bytes == 2
-                             ? dp_pad16_(from.narrow + at, reader->counts[row], to, width, reader->inputs)
-                             : dp_pad32_(from.wide + at, reader->counts[row], to, width, reader->inputs);
+                if (narrow)
+                    dp_pad16_(from.narrow + at, reader->counts[row], to, width);
+                else
+                    dp_pad32_(from.wide + at, reader->counts[row], to, width);
             }
     }
-    return wrong ? DP_DAMAGED : DP_OK;
+    return DP_OK;
 }
 
 static inline int dp_read_frame_(dp_reader *reader) {

@@ -52,11 +52,12 @@ def test_a_users_file_is_replaced_only_with_force_and_an_input_never(command, sm
     assert (tmp_path / "mine.json").read_text() == "mine"
     assert command(*words, tmp_path / "mine.json", "--force")[0] == 0
     assert command(*words, small, "--force")[0] == 2
+    assert command(*words, tmp_path / "no/folder.json")[0] == 1
 
 
 @pytest.mark.parametrize(
     "wrong",
-    [("-k", 5000), ("--shards", 999), ("--sample", 10**9), ("--seed", -1), ("--plot", "a.txt"), ("--save", "no/a")],
+    [("-k", 5000), ("--shards", 999), ("--sample", 10**9), ("--seed", -1), ("--plot", "a.txt")],
 )
 def test_wrong_options_are_refused_before_any_file_is_read(command, wrong):
     assert command("clusters", "missing.binpack", "-k", 2, *wrong)[0] == 2
