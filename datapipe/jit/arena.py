@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import mmap
+import threading
 import weakref
 from collections import defaultdict
 from typing import Any
@@ -14,36 +15,71 @@ from datapipe.jit.compile import ByteArray
 
 _SMALL = 1 << 18  # Below this many bytes, malloc recycles well enough.
 _HUGE = 1 << 21
+_MOST_LEFT_OVER = 320 << 20  # What a default stream on two threads uses.
 
 
 class _Slab:
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, purpose: str) -> None:
         # Private, so that a forked child does not share the pages. Only pages that are written become resident.
         self.memory = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
-        self.touched = 0
+        self.kind = purpose, size
+        self.used = self.touched = 0  # The most that was asked for, and that was filled where `fit` has said so.
         if size >= 2 * _HUGE:
-            with contextlib.suppress(AttributeError, OSError):  # Only Linux has huge pages to ask for.
-                self.memory.madvise(mmap.MADV_HUGEPAGE)
+            self.advise("MADV_HUGEPAGE")
+
+    def advise(self, advice: str) -> None:
+        with contextlib.suppress(AttributeError, OSError):  # Not every system has it.
+            self.memory.madvise(getattr(mmap, advice))
+
+
+_left_over: list[_Slab] = []  # From arenas that have ended, oldest first.
+
+
+def _leave(slab: _Slab) -> None:
+    """Keep a slab for the next arena of its purpose. The system may take its pages back whenever it needs them."""
+    slab.advise("MADV_FREE")
+    _left_over.append(slab)
+    with contextlib.suppress(IndexError):
+        while sum(kept.touched or kept.used for kept in _left_over.copy()) > _MOST_LEFT_OVER:
+            del _left_over[0]
+
+
+def _new_slab(size: int, purpose: str) -> _Slab:
+    for slab in _left_over.copy():
+        if slab.kind == (purpose, size):
+            with contextlib.suppress(ValueError):  # Another thread was quicker.
+                _left_over.remove(slab)
+                return slab
+    del _left_over[:1]  # What does not fit makes way.
+    return _Slab(size, purpose)
 
 
 class Arena:
-    """Hands out uninitialised bytes to any thread. Spare memory goes back to the system with the arena."""
+    """Hands out uninitialised bytes to any thread.
 
-    def __init__(self) -> None:
+    Spare memory goes back to the system with the arena; with a `purpose`, `release` leaves it to the next such arena.
+    """
+
+    def __init__(self, purpose: str = "") -> None:
+        self._purpose = purpose
         self._spare: defaultdict[int, list[_Slab]] = defaultdict(list)
         self._lent: dict[int, tuple[weakref.ref[Any], _Slab]] = {}
-        spare, lent = self._spare, self._lent
+        self._released = threading.Event()
+        spare, lent, released = self._spare, self._lent, self._released
 
         def give_back(view: weakref.ref[Any]) -> None:
             slab = lent.pop(id(view))[1]
-            spare[len(slab.memory)].append(slab)
+            if not released.is_set():
+                spare[slab.kind[1]].append(slab)
+            elif purpose:
+                _leave(slab)
 
         self._give_back = give_back
 
     @functools.cached_property
     def scratch(self) -> "Arena":
         """For memory that a task gives back before it ends, so that the pages it touches are not lent to results."""
-        return Arena()
+        return Arena(self._purpose and f"{self._purpose} scratch")
 
     def take(self, size: int) -> ByteArray:
         if size < _SMALL:
@@ -52,7 +88,8 @@ class Arena:
         try:
             slab = self._spare[rounded].pop()
         except IndexError:
-            slab = _Slab(rounded)
+            slab = _new_slab(rounded, self._purpose)
+        slab.used = max(slab.used, size)
         # Every view that NumPy makes of this array has it as its base, so it dies last.
         whole = np.frombuffer(slab.memory, np.uint8, size)
         view = weakref.ref(whole, self._give_back)
@@ -72,5 +109,11 @@ class Arena:
         return copy
 
     def release(self) -> None:
-        self._spare.clear()
-        self.__dict__.pop("scratch", None)
+        self._released.set()
+        for slabs in list(self._spare.values()):
+            with contextlib.suppress(IndexError):
+                while slab := slabs.pop():
+                    if self._purpose:
+                        _leave(slab)
+        if scratch := self.__dict__.get("scratch"):
+            scratch.release()

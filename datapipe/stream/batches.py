@@ -59,7 +59,7 @@ class Batches:
         self._rank = rank = checks.whole_number("rank", rank, 0, world_size - 1)
         self._stream, self._match, self._process = stream, as_match(stream.match), os.getpid()
 
-        arena = Arena()
+        arena = Arena("stream")
         sources, weights = sources_of(stream)
         groups = _inputs(sources, weights, arena)
         self._inputs = [one for group in groups for one in group]

@@ -36,7 +36,7 @@ class BatchCutter:
         self, supply: Supply, workers: Workers, batch_size: int, features: FeatureSet | None, offset: int
     ) -> None:
         self._supply, self._workers = supply, workers
-        self._arena = Arena()  # Its own, so that small bundles do not take over the pages of larger arrays.
+        self._arena = Arena("batches")  # Its own, so that bundles do not take over the pages of larger arrays.
         self._batch_size, self._features = batch_size, features
         self._task_rows = max(_TASK_BYTES // row_bytes(features), 1)
         self._orders: deque[_Order] = deque()
