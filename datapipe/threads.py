@@ -1,6 +1,7 @@
 """Worker threads whose results are taken in the order of their tasks, so that their number cannot show."""
 
 import atexit
+import contextlib
 import functools
 import os
 import queue
@@ -71,20 +72,41 @@ class Job(Generic[_Result]):
         return self._value
 
 
-def _work(jobs: "queue.SimpleQueue[Job[Any] | None]", stopped: threading.Event) -> None:
-    _worker.stopped = stopped
-    while job := jobs.get():
-        if stopped.is_set():
-            job.cancel()
-        job.run()
-        del job  # Its result must not stay alive here.
-    jobs.put(None)  # For the next thread.
+class _Queue:
+    """Two lines of jobs. Threads wait for a ticket, of which there is one for each job."""
 
+    def __init__(self) -> None:
+        self.urgent: deque[Job[Any]] = deque()
+        self.others: deque[Job[Any]] = deque()
+        self.tickets: queue.SimpleQueue[bool] = queue.SimpleQueue()
+        self.stopped = threading.Event()
 
-def _stop(jobs: "queue.SimpleQueue[Job[Any] | None]", stopped: threading.Event) -> None:
-    stopped.set()
-    jobs.put(None)
-    _switching.leave(id(jobs))
+    def work(self) -> None:
+        _worker.stopped = self.stopped
+        while self.tickets.get():
+            job = self._next()
+            if self.stopped.is_set():
+                job.cancel()
+            job.run()
+            del job  # Its result must not stay alive here.
+        self.tickets.put(False)  # For the next thread.
+        with contextlib.suppress(IndexError):  # A job that came too late may have used up another's ticket.
+            while True:
+                job = (self.urgent or self.others).popleft()
+                job.cancel()
+                job.run()
+
+    def _next(self) -> Job[Any]:
+        while True:  # Another thread may empty a line between the look and the taking.
+            try:
+                return (self.urgent or self.others).popleft()
+            except IndexError:
+                continue
+
+    def stop(self) -> None:
+        self.stopped.set()
+        self.tickets.put(False)
+        _switching.leave(id(self))
 
 
 class _Switching:
@@ -122,10 +144,9 @@ class Workers:
     def __init__(self, threads: int) -> None:
         self.threads = threads
         self._threads: list[threading.Thread] = []
-        self._jobs: queue.SimpleQueue[Job[Any] | None] = queue.SimpleQueue()
-        self._stopped, self._starting = threading.Event(), threading.Lock()
-        _switching.enter(id(self._jobs))
-        self._stop = weakref.finalize(self, _stop, self._jobs, self._stopped)
+        self._queue, self._starting = _Queue(), threading.Lock()
+        _switching.enter(id(self._queue))
+        self._stop = weakref.finalize(self, self._queue.stop)
         _pools.add(self)
 
     def __enter__(self) -> Self:
@@ -135,13 +156,14 @@ class Workers:
         # The collector may close a dropped generator on any thread, even one that holds a lock that joining needs.
         self.shutdown(wait=kind is not GeneratorExit)
 
-    def submit(self, function: Callable[..., _Result], *arguments: Any) -> Job[_Result]:
-        """Jobs begin in the order in which they come."""
+    def submit(self, function: Callable[..., _Result], *arguments: Any, urgent: bool = False) -> Job[_Result]:
+        """Urgent jobs begin in the order in which they come, and so do the others when none is waiting."""
         job = Job(functools.partial(function, *arguments) if arguments else function)
-        self._jobs.put(job)
+        (self._queue.urgent if urgent else self._queue.others).append(job)
+        self._queue.tickets.put(True)
         if len(self._threads) < self.threads:
             self._start_thread()
-        if self._stopped.is_set():  # Tested last: until it is set, the job is ahead of the mark that ends the threads.
+        if self._queue.stopped.is_set():  # Tested last: until it is set, the ticket is ahead of the one to stop.
             raise CancelledError
         return job
 
@@ -149,7 +171,7 @@ class Workers:
         with self._starting:
             if len(self._threads) < self.threads:
                 name = f"datapipe_{len(self._threads)}"
-                thread = threading.Thread(target=_work, args=(self._jobs, self._stopped), name=name, daemon=True)
+                thread = threading.Thread(target=self._queue.work, name=name, daemon=True)
                 thread.start()
                 self._threads.append(thread)
 

@@ -5,6 +5,7 @@ python tools/bench_stream.py [FILE]
 
 import contextlib
 import functools
+import itertools
 import os
 import subprocess
 import sys
@@ -22,6 +23,7 @@ from timing import best_seconds, binpack_parser, repeated
 import datapipe as dp
 from datapipe.formats.readers import DiskReader
 
+_BATCHES = 305  # A whole number of windows, near enough, since work comes in waves of one.
 _FIRST_BATCH = "import sys, datapipe as dp; next(dp.Stream(sys.argv[1]).open())"
 _MEMORY = """
 import itertools, sys, datapipe as dp
@@ -30,10 +32,26 @@ print(next(line.split()[1] for line in open("/proc/self/status") if line.startsw
 """
 
 
-def one_pass(path: Path, threads: int, step: Callable[[], object] = lambda: None) -> int:
-    """Returns the count of batches."""
+def one_pass(path: Path, threads: int) -> None:
     with dp.Stream(path).open(threads=threads, epochs=1) as batches:
-        return len([step() for _ in batches])
+        for _ in batches:
+            pass
+
+
+def busy_pace(path: Path, rounds: int) -> float:
+    """The rate with Python work in the loop for 70% of a batch's time, over the rate with none.
+
+    There is one worker, so that it and the loop have a core each, and only the GIL can slow them.
+    """
+    with dp.Stream(path).open(threads=1) as batches:
+
+        def take(work: float) -> None:
+            for _ in itertools.islice(batches, _BATCHES):
+                spin(work)
+
+        each = best_seconds({"idle": functools.partial(take, 0)}, 1)["idle"] / _BATCHES
+        seconds = best_seconds({work: functools.partial(take, work) for work in (0, 0.7 * each)}, rounds)
+    return seconds[0] / seconds[0.7 * each]
 
 
 def spin(seconds: float) -> None:
@@ -89,11 +107,7 @@ def main() -> None:
         serial = min(serial_share(path) for _ in range(arguments.rounds))
         print(f"serial share: {serial:.2%}, which allows 32 cores {1 / (serial + (1 - serial) / 32):.1f} times one")
 
-        # With one worker and as much work in the loop, each has a core, and only the GIL can slow them.
-        batches = one_pass(path, 1)
-        busy = functools.partial(one_pass, path, 1, functools.partial(spin, 0.8 * seconds[1] / batches))
-        paces = best_seconds({"idle": functools.partial(one_pass, path, 1), "busy": busy}, arguments.rounds)
-        print(f"pace while the caller runs Python 80% of the time: {paces['idle'] / paces['busy']:.2f}")
+        print(f"pace while the caller runs Python 70% of the time: {busy_pace(path, arguments.rounds):.2f}")
 
         starts = {
             "datapipe --help": functools.partial(python, "-m", "datapipe", "--help"),

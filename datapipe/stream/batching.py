@@ -127,7 +127,7 @@ class BatchCutter:
             order.stretches.append(Stretch(window, start, end))
             for first in range(start, end, self._task_rows):
                 count = min(self._task_rows, end - first)
-                order.tasks.append(self._workers.submit(order.bundle.fill, at, window, first, count))
+                order.tasks.append(self._workers.submit(order.bundle.fill, at, window, first, count, urgent=True))
                 at += count
         self._rows_uncut -= size
         self._rows_ordered += size

@@ -117,7 +117,7 @@ class WindowMaker:
             if matcher and members:
                 self._weights = matcher.weigh(have)
                 for share in shares:
-                    share.filled = self._workers.submit(write_weights, share, self._weights)
+                    share.filled = self._workers.submit(write_weights, share, self._weights, urgent=True)
 
         progress.count_buffer(haves, takes, self._weights)
         for share in shares:
@@ -149,7 +149,7 @@ class WindowMaker:
         for member, take, size in zip(members, takes, sizes, strict=True):
             if size:
                 share = Share(rows[start : start + size], bins[start : start + size], member.source)
-                share.filled = self._workers.submit(fill_share, share, member, take, self._arena)
+                share.filled = self._workers.submit(fill_share, share, member, take, self._arena, urgent=True)
                 shares.append(share)
                 start += size
         return shares
