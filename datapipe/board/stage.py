@@ -15,7 +15,7 @@ from datapipe.board.record import (
     unpack_label,
 )
 from datapipe.jit.compile import Int64Array, inline
-from datapipe.jit.memory import load64, load_lanes, store64, store_lanes, stream_pair
+from datapipe.jit.memory import load64, load_group, store64, store_lanes, stream_pair
 from datapipe.jit.vectors import LANES
 
 STAGE_ROWS = 256  # Small enough to stay in the first-level cache.
@@ -44,11 +44,11 @@ def put_lanes(stage: Int64Array, at: int, board: Board, label: Label) -> None:
 
 
 @inline
-def get_lanes(stage: Int64Array, at: int) -> tuple[Board, Label]:
-    low, middle = load_lanes(stage, at), load_lanes(stage, at + _STRIDE)
-    high, black = load_lanes(stage, at + 2 * _STRIDE), load_lanes(stage, at + 3 * _STRIDE)
-    state = load_lanes(stage, at + 5 * _STRIDE)
-    return unpack_board(low, middle, high, black, state), unpack_label(load_lanes(stage, at + 4 * _STRIDE), state)
+def get_group(stage: Int64Array, at: int) -> tuple[Board, Label]:
+    low, middle = load_group(stage, at), load_group(stage, at + _STRIDE)
+    high, black = load_group(stage, at + 2 * _STRIDE), load_group(stage, at + 3 * _STRIDE)
+    state = load_group(stage, at + 5 * _STRIDE)
+    return unpack_board(low, middle, high, black, state), unpack_label(load_group(stage, at + 4 * _STRIDE), state)
 
 
 @inline

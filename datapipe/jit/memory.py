@@ -11,7 +11,7 @@ from numba import types
 from numba.core import cgutils, config
 from numba.extending import intrinsic
 
-from datapipe.jit.vectors import LANES, WORDS, Vector
+from datapipe.jit.vectors import GROUP, WORDS, Vector
 
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 
@@ -58,14 +58,18 @@ store8, store16, store32, store64 = map(_storer, (8, 16, 32, 64))
 """`store16(array, index, value)` writes the value's low bits there."""
 
 
-@intrinsic
-def load_lanes(_: Any, array: Any, index: Any) -> Any:
-    """The int64s from `index` on, one for each lane."""
-
+def _vector_loader(kind: Vector) -> Any:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _read(builder, _pointer(context, builder, array, values[0], values[1], 8 * LANES), WORDS.llvm)
+        pointer = _pointer(context, builder, signature.args[0], values[0], values[1], 8 * kind.count)
+        return _read(builder, pointer, kind.llvm)
 
-    return WORDS(array, types.int64), lower
+    return intrinsic(lambda _, array, index: (kind(array, types.int64), lower))
+
+
+load_lanes = _vector_loader(WORDS)
+"""The int64s from an index on, one for each lane."""
+load_group = _vector_loader(Vector(64, GROUP))
+"""The same for a group of lanes."""
 
 
 @intrinsic
@@ -99,13 +103,13 @@ def gather(_: Any, array: Any, indices: Any) -> Any:
     """For each lane, the eight bytes that start at its own index."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        result = ir.Constant(WORDS.llvm, ir.Undefined)
-        for lane in map(_INT32, range(LANES)):
+        result = ir.Constant(indices.llvm, ir.Undefined)
+        for lane in map(_INT32, range(indices.count)):
             pointer = _pointer(context, builder, array, values[0], builder.extract_element(values[1], lane), 8)
             result = builder.insert_element(result, _read(builder, pointer, _INT64), lane)
         return result
 
-    return WORDS(array, WORDS), lower
+    return indices(array, indices), lower
 
 
 @intrinsic

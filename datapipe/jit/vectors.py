@@ -15,6 +15,8 @@ from numba.extending import intrinsic, lower_builtin, models, register_model
 
 LANES = 16
 """Positions that are worked on at once. The order of a stream's rows depends on it, so no machine may change it."""
+GROUP = 8
+"""The lanes that a long calculation takes at a time, since all of them would not fit in the registers."""
 
 
 class Vector(types.Type):

@@ -21,11 +21,11 @@ from datapipe.board.record import (
     Rows,
     occupied,
 )
-from datapipe.board.stage import get_lanes, staged_board, stream_row
+from datapipe.board.stage import get_group, staged_board, stream_row
 from datapipe.jit.bits import greatest, least, lowest_bit, popcount, shr, sign_extend16
 from datapipe.jit.compile import Int32Array, Int64Array, Word, inline, routine
 from datapipe.jit.memory import gather, store32
-from datapipe.jit.vectors import LANES, lane_bits, where
+from datapipe.jit.vectors import GROUP, lane_bits, where
 from datapipe.rules.skip import RULES, Skip
 from datapipe.sampling.draws import draw_at
 
@@ -125,8 +125,8 @@ def sift_stage(
     """
     for start in range(0, used, 64):
         alive = 0
-        for at in range(start, min(start + 64, used), LANES):
-            board, label = get_lanes(stage, at)
+        for at in range(start, min(start + 64, used), GROUP):
+            board, label = get_group(stage, at)
             alive |= _survivors(judge, key, board, label, counts) << (at - start)
         while alive:
             at = start + lowest_bit(alive)

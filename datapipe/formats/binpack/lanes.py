@@ -16,8 +16,8 @@ from datapipe.formats.binpack.movetext import read_move, read_score
 from datapipe.formats.binpack.stem import BAD_MOVETEXT, BAD_PADDING, OVERRUN, STEM_BYTES, guess_stem, read_stem
 from datapipe.jit.bits import lowest_bit, shr, swap_bytes
 from datapipe.jit.compile import ByteArray, Int64Array, inline, routine
-from datapipe.jit.memory import gather, load8, load_lanes, store_lanes
-from datapipe.jit.vectors import LANES, lane_bits, where
+from datapipe.jit.memory import gather, load8, load_group, load_lanes, store_lanes
+from datapipe.jit.vectors import GROUP, LANES, lane_bits, where
 
 # A run is a row of int64s. It is the chains that begin from START up to STOP; none may pass LIMIT.
 # Decoding sets STATUS, moves STOP to where the last chain ends or the bad one begins, and carries SUSPICION through.
@@ -128,42 +128,54 @@ def close_run(data: ByteArray, run: Int64Array, state: Int64Array) -> int:
 
 
 @inline
-def _lane_boards(state: Int64Array) -> Board:
+def _lane_boards(state: Int64Array, first: int) -> Board:
     return Board(
-        load_lanes(state, _LOW),
-        load_lanes(state, _MIDDLE),
-        load_lanes(state, _HIGH),
-        load_lanes(state, _BLACK),
-        load_lanes(state, _TURN),
-        load_lanes(state, _CASTLING),
-        load_lanes(state, _EN_PASSANT),
+        load_group(state, _LOW + first),
+        load_group(state, _MIDDLE + first),
+        load_group(state, _HIGH + first),
+        load_group(state, _BLACK + first),
+        load_group(state, _TURN + first),
+        load_group(state, _CASTLING + first),
+        load_group(state, _EN_PASSANT + first),
     )
 
 
 @inline
-def _emit_and_play(state: Int64Array, stage: Int64Array, at: int) -> int:
-    """Stage each lane's row and play its move. Return the lanes that now may have an en-passant square."""
-    board, cursor, flags = _lane_boards(state), load_lanes(state, _CURSOR), load_lanes(state, _FLAGS)
-    score, move, ply = load_lanes(state, _SCORE), load_lanes(state, _MOVE), load_lanes(state, _PLY)
-    clock, result, suspicion = load_lanes(state, _CLOCK), load_lanes(state, _RESULT), load_lanes(state, _SUSPICION)
+def _emit_and_play(state: Int64Array, first: int, stage: Int64Array, at: int) -> int:
+    """Stage a group's rows and play their moves. Return its lanes that now may have an en-passant square."""
+    board, cursor, flags = (
+        _lane_boards(state, first),
+        load_group(state, _CURSOR + first),
+        load_group(state, _FLAGS + first),
+    )
+    score, move, ply = (
+        load_group(state, _SCORE + first),
+        load_group(state, _MOVE + first),
+        load_group(state, _PLY + first),
+    )
+    clock, result, suspicion = (
+        load_group(state, _CLOCK + first),
+        load_group(state, _RESULT + first),
+        load_group(state, _SUSPICION + first),
+    )
     false_zero, next_suspicion = judge_zero(Label(score, move, ply, clock, result, flags, cursor), suspicion)
     put_lanes(
         stage, at, board, Label(score, move, ply, clock, result, flags | where(false_zero, FALSE_ZERO, 0), cursor)
     )
 
-    store_lanes(state, _SUSPICION, where(flags == ABSENT, suspicion, next_suspicion))
-    store_lanes(state, _FLAGS, flags & (ABSENT | HAS_PLY))
-    store_lanes(state, _PLY, ply + 1)
-    store_lanes(state, _CLOCK, next_clock(board, move, clock))
-    store_lanes(state, _RESULT, other_result(result))
+    store_lanes(state, _SUSPICION + first, where(flags == ABSENT, suspicion, next_suspicion))
+    store_lanes(state, _FLAGS + first, flags & (ABSENT | HAS_PLY))
+    store_lanes(state, _PLY + first, ply + 1)
+    store_lanes(state, _CLOCK + first, next_clock(board, move, clock))
+    store_lanes(state, _RESULT + first, other_result(result))
     board = shift_pieces(board, move)
-    store_lanes(state, _LOW, board.low)
-    store_lanes(state, _MIDDLE, board.middle)
-    store_lanes(state, _HIGH, board.high)
-    store_lanes(state, _BLACK, board.black)
-    store_lanes(state, _TURN, board.turn)
-    store_lanes(state, _CASTLING, board.castling)
-    store_lanes(state, _EN_PASSANT, board.en_passant)
+    store_lanes(state, _LOW + first, board.low)
+    store_lanes(state, _MIDDLE + first, board.middle)
+    store_lanes(state, _HIGH + first, board.high)
+    store_lanes(state, _BLACK + first, board.black)
+    store_lanes(state, _TURN + first, board.turn)
+    store_lanes(state, _CASTLING + first, board.castling)
+    store_lanes(state, _EN_PASSANT + first, board.en_passant)
     return int(lane_bits(board.en_passant != 0))
 
 
@@ -175,18 +187,18 @@ def _settle_en_passant(state: Int64Array, lane: int) -> None:
 
 
 @inline
-def _read_plies(data: ByteArray, state: Int64Array, limit: int) -> None:
-    """Read the next move and score in each lane whose chain goes on."""
-    cursor, followers = load_lanes(state, _CURSOR), load_lanes(state, _FOLLOWERS)
+def _read_plies(data: ByteArray, state: Int64Array, first: int, limit: int) -> None:
+    """Read the next move and score in each of a group's lanes whose chain goes on."""
+    cursor, followers = load_group(state, _CURSOR + first), load_group(state, _FOLLOWERS + first)
     bits = swap_bytes(gather(data, shr(cursor, 3))) << (cursor & 7)
-    move, move_width, bad_move = read_move(_lane_boards(state), bits)
-    score, score_width, bad_score = read_score(bits << move_width, load_lanes(state, _SCORE))
+    move, move_width, bad_move = read_move(_lane_boards(state, first), bits)
+    score, score_width, bad_score = read_score(bits << move_width, load_group(state, _SCORE + first))
     goes_on = followers > 0
     cursor += where(goes_on, move_width + score_width, 0)
-    store_lanes(state, _MOVE, move)
-    store_lanes(state, _SCORE, score)
-    store_lanes(state, _CURSOR, cursor)
-    store_lanes(state, _FOLLOWERS, followers - 1)
+    store_lanes(state, _MOVE + first, move)
+    store_lanes(state, _SCORE + first, score)
+    store_lanes(state, _CURSOR + first, cursor)
+    store_lanes(state, _FOLLOWERS + first, followers - 1)
     if lane_bits(goes_on & (bad_move | bad_score) | (cursor > 8 * limit)):
         state[_STATUS] = OVERRUN if lane_bits(cursor > 8 * limit) else BAD_MOVETEXT
 
@@ -197,13 +209,16 @@ def fill_stage(data: ByteArray, run: Int64Array, state: Int64Array, stage: Int64
     used, limit = 0, run[LIMIT]
     while used < STAGE_ROWS and state[_BUSY] and not state[_STATUS]:
         going_on = lane_bits(load_lanes(state, _FOLLOWERS) > 0)
-        unsettled = _emit_and_play(state, stage, used) & going_on
+        unsettled = 0
+        for first in range(0, LANES, GROUP):
+            unsettled |= _emit_and_play(state, first, stage, used + first) << first & going_on
         used += LANES
         while unsettled:
             _settle_en_passant(state, lowest_bit(unsettled))
             unsettled &= unsettled - 1
-        if going_on:
-            _read_plies(data, state, limit)
+        for first in range(0, LANES, GROUP):
+            if going_on >> first:
+                _read_plies(data, state, first, limit)
         ended = state[_BUSY] & ~going_on
         while ended and not state[_STATUS]:
             _next_chain(data, state, lowest_bit(ended), limit)
