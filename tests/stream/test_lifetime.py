@@ -14,8 +14,11 @@ import datapipe as dp
 from tests.stream.common import run
 
 
+@pytest.fixture
 def stream_threads():
-    return [thread for thread in threading.enumerate() if thread.name.startswith("datapipe")]
+    """A function that lists the living threads which this test has started."""
+    earlier = set(threading.enumerate())
+    return lambda: [thread for thread in threading.enumerate() if thread not in earlier]
 
 
 def all_end(threads):
@@ -24,7 +27,7 @@ def all_end(threads):
     return not any(thread.is_alive() for thread in threads)
 
 
-def test_leaving_the_block_stops_the_threads_and_restores_the_switch_interval():
+def test_leaving_the_block_stops_the_threads_and_restores_the_switch_interval(stream_threads):
     usual = sys.getswitchinterval()
     with dp.Stream(dp.sample_path()).open(threads=3) as batches:
         next(batches)
@@ -34,7 +37,7 @@ def test_leaving_the_block_stops_the_threads_and_restores_the_switch_interval():
     assert sys.getswitchinterval() == pytest.approx(usual, abs=2e-6)
 
 
-def test_dropping_the_iterator_stops_the_threads():
+def test_dropping_the_iterator_stops_the_threads(stream_threads):
     gc.disable()
     try:
         batches = dp.Stream(dp.sample_path()).open(threads=3)
@@ -62,7 +65,7 @@ def test_a_program_that_leaves_its_stream_open_still_ends():
     assert done.returncode == 0 and b"Traceback" not in done.stderr
 
 
-def test_damage_comes_at_the_same_batch_with_any_thread_count(parts, tmp_path, small_windows):
+def test_damage_comes_at_the_same_batch_with_any_thread_count(parts, tmp_path, small_windows, stream_threads):
     (tmp_path / "bad.binpack").write_bytes(dp.sample_path().read_bytes()[:5000])
 
     def batches_before_the_error(threads):
@@ -109,7 +112,7 @@ def test_an_epoch_without_rows_names_the_cause(tmp_path):
 
 
 @pytest.mark.parametrize(("name", "words"), [("gone.binpack", "No such file"), ("", "folder"), ("*.bin", "no file")])
-def test_a_wrong_path_is_refused_at_opening(tmp_path, name, words):
+def test_a_wrong_path_is_refused_at_opening(tmp_path, name, words, stream_threads):
     with pytest.raises(dp.DataError, match=words):
         dp.Stream(tmp_path / name).open()
     assert all_end(stream_threads())
