@@ -1,8 +1,9 @@
 """Worker threads whose results are taken in the order of their tasks, so that their number cannot show."""
 
 import atexit
-import contextlib
 import functools
+import heapq
+import itertools
 import os
 import queue
 import sys
@@ -73,35 +74,34 @@ class Job(Generic[_Result]):
 
 
 class _Queue:
-    """Two lines of jobs. Threads wait for a ticket, of which there is one for each job."""
+    """A heap of jobs. Threads wait for a ticket, of which there is one for each job, and a last false one."""
 
     def __init__(self) -> None:
-        self.urgent: deque[Job[Any]] = deque()
-        self.others: deque[Job[Any]] = deque()
+        self._jobs: list[tuple[bool, int, Job[Any]]] = []  # Compared by their numbers, so no step gives up the GIL.
+        self._numbers = itertools.count()
         self.tickets: queue.SimpleQueue[bool] = queue.SimpleQueue()
         self.stopped = threading.Event()
+
+    def put(self, job: Job[Any], urgent: bool) -> None:
+        heapq.heappush(self._jobs, (not urgent, next(self._numbers), job))
+        self.tickets.put(True)
 
     def work(self) -> None:
         _worker.stopped = self.stopped
         while self.tickets.get():
-            job = self._next()
-            if self.stopped.is_set():
-                job.cancel()
-            job.run()
-            del job  # Its result must not stay alive here.
+            self._run_next()
         self.tickets.put(False)  # For the next thread.
-        with contextlib.suppress(IndexError):  # A job that came too late may have used up another's ticket.
-            while True:
-                job = (self.urgent or self.others).popleft()
-                job.cancel()
-                job.run()
+        while self._jobs:  # A job that came too late may have used up another's ticket.
+            self._run_next()
 
-    def _next(self) -> Job[Any]:
-        while True:  # Another thread may empty a line between the look and the taking.
-            try:
-                return (self.urgent or self.others).popleft()
-            except IndexError:
-                continue
+    def _run_next(self) -> None:
+        try:
+            job = heapq.heappop(self._jobs)[2]
+        except IndexError:  # A thread that is leaving has cancelled the rest.
+            return
+        if self.stopped.is_set():
+            job.cancel()
+        job.run()
 
     def stop(self) -> None:
         self.stopped.set()
@@ -159,8 +159,7 @@ class Workers:
     def submit(self, function: Callable[..., _Result], *arguments: Any, urgent: bool = False) -> Job[_Result]:
         """Urgent jobs begin in the order in which they come, and so do the others when none is waiting."""
         job = Job(functools.partial(function, *arguments) if arguments else function)
-        (self._queue.urgent if urgent else self._queue.others).append(job)
-        self._queue.tickets.put(True)
+        self._queue.put(job, urgent)
         if len(self._threads) < self.threads:
             self._start_thread()
         if self._queue.stopped.is_set():  # Tested last: until it is set, the ticket is ahead of the one to stop.

@@ -1,5 +1,7 @@
+import gc
 import os
 import signal
+import threading
 from pathlib import Path
 
 import pytest
@@ -31,10 +33,23 @@ def command(capsys):
     """Run `datapipe ...` in this process; give its exit status, standard output and standard error."""
 
     def run(*arguments):
+        handler = signal.getsignal(signal.SIGTERM)
         try:
             status = main([str(argument) for argument in arguments])
         except SystemExit as stop:
             status = stop.code
+        finally:
+            signal.signal(signal.SIGTERM, handler)
         return status, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture(autouse=True, scope="module")
+def no_thread_outlives_its_tests():
+    yield
+    gc.collect()
+    ours = [thread for thread in threading.enumerate() if thread.name.startswith("datapipe")]
+    for thread in ours:
+        thread.join(20)
+    assert not [thread for thread in ours if thread.is_alive()]

@@ -102,11 +102,12 @@ def test_a_failed_run_leaves_the_old_file_and_no_thread(tmp_path, sample, error)
         yield sample
         raise error
 
-    path, threads = tmp_path / "out.binpack", threading.active_count()
+    path, threads = tmp_path / "out.binpack", set(threading.enumerate())
     path.write_bytes(b"old")
     with pytest.raises(error):
         dp.write(path, failing())
-    assert (os.listdir(tmp_path), path.read_bytes(), threading.active_count()) == (["out.binpack"], b"old", threads)
+    assert (os.listdir(tmp_path), path.read_bytes()) == (["out.binpack"], b"old")
+    assert set(threading.enumerate()) <= threads
 
 
 def test_a_file_can_be_filtered_in_place_and_keeps_its_mode(files, command):
