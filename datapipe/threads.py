@@ -2,8 +2,6 @@
 
 import atexit
 import functools
-import heapq
-import itertools
 import os
 import queue
 import sys
@@ -13,7 +11,7 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
-from typing import Any, Generic, NoReturn, Self, TypeVar
+from typing import Any, Generic, NoReturn, Protocol, Self, TypeVar
 
 from datapipe.checks import whole_number
 
@@ -73,30 +71,30 @@ class Job(Generic[_Result]):
         return self._value
 
 
+class Tickets(Protocol):
+    """What threads wait for: a true one for each job, and a false one to stop."""
+
+    def put(self, ticket: bool, /) -> None: ...
+
+    def get(self) -> bool: ...
+
+
 class _Queue:
-    """A heap of jobs. Threads wait for a ticket, of which there is one for each job, and a last false one."""
-
-    def __init__(self) -> None:
-        self._jobs: list[tuple[bool, int, Job[Any]]] = []  # Compared by their numbers, so no step gives up the GIL.
-        self._numbers = itertools.count()
-        self.tickets: queue.SimpleQueue[bool] = queue.SimpleQueue()
-        self.stopped = threading.Event()
-
-    def put(self, job: Job[Any], urgent: bool) -> None:
-        heapq.heappush(self._jobs, (not urgent, next(self._numbers), job))
-        self.tickets.put(True)
+    def __init__(self, tickets: Tickets) -> None:
+        self.jobs: deque[Job[Any]] = deque()
+        self.tickets, self.stopped = tickets, threading.Event()
 
     def work(self) -> None:
         _worker.stopped = self.stopped
         while self.tickets.get():
             self._run_next()
         self.tickets.put(False)  # For the next thread.
-        while self._jobs:  # A job that came too late may have used up another's ticket.
+        while self.jobs:
             self._run_next()
 
     def _run_next(self) -> None:
         try:
-            job = heapq.heappop(self._jobs)[2]
+            job = self.jobs.popleft()
         except IndexError:  # A thread that is leaving has cancelled the rest.
             return
         if self.stopped.is_set():
@@ -141,10 +139,10 @@ _pools: "weakref.WeakSet[Workers]" = weakref.WeakSet()
 class Workers:
     """A pool of threads. That of `concurrent.futures` runs far more Python code for each job, holding the GIL."""
 
-    def __init__(self, threads: int) -> None:
+    def __init__(self, threads: int, tickets: Tickets | None = None) -> None:
         self.threads = threads
         self._threads: list[threading.Thread] = []
-        self._queue, self._starting = _Queue(), threading.Lock()
+        self._queue, self._starting = _Queue(tickets or queue.SimpleQueue()), threading.Lock()
         _switching.enter(id(self._queue))
         self._stop = weakref.finalize(self, self._queue.stop)
         _pools.add(self)
@@ -156,15 +154,20 @@ class Workers:
         # The collector may close a dropped generator on any thread, even one that holds a lock that joining needs.
         self.shutdown(wait=kind is not GeneratorExit)
 
-    def submit(self, function: Callable[..., _Result], *arguments: Any, urgent: bool = False) -> Job[_Result]:
-        """Urgent jobs begin in the order in which they come, and so do the others when none is waiting."""
+    def submit(self, function: Callable[..., _Result], *arguments: Any) -> Job[_Result]:
+        """Jobs begin in the order in which they come."""
         job = Job(functools.partial(function, *arguments) if arguments else function)
-        self._queue.put(job, urgent)
+        self._queue.jobs.append(job)
+        self._queue.tickets.put(True)
+        self._see_to_work()
+        return job
+
+    def _see_to_work(self) -> None:
+        """After queueing it: until `stopped` is set, what is queued is ahead of the ticket to stop."""
         if len(self._threads) < self.threads:
             self._start_thread()
-        if self._queue.stopped.is_set():  # Tested last: until it is set, the ticket is ahead of the one to stop.
+        if self._queue.stopped.is_set():
             raise CancelledError
-        return job
 
     def _start_thread(self) -> None:
         with self._starting:

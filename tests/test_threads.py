@@ -3,25 +3,16 @@ import itertools
 import queue
 import threading
 import time
+import weakref
 from concurrent.futures import CancelledError
 
 import numpy as np
 import pytest
 
 from datapipe.jit.arena import Arena
+from datapipe.jit.calls import Deferrable
+from datapipe.jit.crew import Crew
 from datapipe.threads import Workers
-
-
-def test_urgent_jobs_go_first_and_each_kind_keeps_its_order():
-    started, gate, order = threading.Event(), threading.Event(), []
-    with Workers(1) as workers:
-        workers.submit(lambda: started.set() or gate.wait())
-        started.wait()
-        jobs = [workers.submit(order.append, name, urgent=name.isupper()) for name in "aBcD"]
-        gate.set()
-        for job in jobs:
-            job.result()
-    assert order == list("BDac")
 
 
 def test_shutting_down_cancels_what_has_not_begun():
@@ -56,8 +47,7 @@ def test_a_thread_ends_though_another_has_cleared_away_the_job_that_woke_it():
                 cleared.wait()
             return ticket
 
-    woken, cleared, workers = threading.Event(), threading.Event(), Workers(2)
-    workers._queue.tickets = SlowTickets()
+    woken, cleared, workers = threading.Event(), threading.Event(), Workers(2, SlowTickets())
     jobs = [workers.submit(int), workers.submit(int)]
     woken.wait()
     workers.shutdown(wait=False)
@@ -69,18 +59,57 @@ def test_a_thread_ends_though_another_has_cleared_away_the_job_that_woke_it():
     assert not any(thread.is_alive() for thread in workers._threads)
 
 
-def test_every_job_and_thread_ends_whenever_the_pool_is_shut_down():
-    def submit_until_refused(workers, jobs):
+@Deferrable
+def note(log, number):
+    log[0] += 1
+    log[log[0]] = number
+    return 10 * number
+
+
+def test_a_crew_makes_urgent_calls_then_jobs_then_other_calls_each_in_their_order():
+    started, gate, log = threading.Event(), threading.Event(), np.zeros(7, np.int64)
+    with Crew(1) as crew:
+        crew.submit(lambda: started.set() or gate.wait())
+        started.wait()
+        work = []
+        for number in (1, 2):
+            work += crew.start(note, log, 4 + number), crew.submit(note, log, 2 + number)
+            work.append(crew.start(note, log, number, urgent=True))
+        assert not any(one.done() for one in work)
+        gate.set()
+        assert [one.result() for one in work] == [50, 30, 10, 60, 40, 20]
+    assert log.tolist() == [6, 1, 2, 3, 4, 5, 6]
+
+
+def test_a_crew_keeps_a_dropped_calls_arrays_until_it_has_stopped():
+    started, gate, log = threading.Event(), threading.Event(), np.zeros(2, np.int64)
+    alive = weakref.ref(log)
+    with Crew(1) as crew:
+        crew.submit(lambda: started.set() or gate.wait())
+        started.wait()
+        crew.start(note, log, 1)
+        del log
+        assert alive() is not None
+        gate.set()
+    assert alive() is None
+
+
+@pytest.mark.parametrize("pool", [Workers, Crew])
+def test_all_work_and_every_thread_ends_whenever_the_pool_is_shut_down(pool):
+    def give_until_refused(workers, work):
         with contextlib.suppress(CancelledError):
             for number in itertools.count():
-                jobs.append(workers.submit(int, urgent=number % 3 == 0))
+                work.append(workers.submit(int))
+                if pool is Crew:
+                    work.append(workers.start(note, np.zeros(2, np.int64), 1, urgent=number % 2 == 0))
 
+    note(np.zeros(2, np.int64), 1)
     for trial in range(200):
-        workers, jobs = Workers(4), []
-        feeder = threading.Thread(target=submit_until_refused, args=(workers, jobs))
+        workers, work = pool(4), []
+        feeder = threading.Thread(target=give_until_refused, args=(workers, work))
         feeder.start()
         time.sleep(trial * 1e-5)
         workers.shutdown(wait=False)
         feeder.join()
         workers.join(20)
-        assert all(job.done() for job in jobs) and not any(thread.is_alive() for thread in workers._threads)
+        assert all(one.done() for one in work) and not any(thread.is_alive() for thread in workers._threads)

@@ -9,23 +9,21 @@ import numpy as np
 from timing import best_seconds, binpack_parser
 
 import datapipe as dp
-from datapipe.board.positions import rows_of
-from datapipe.features.encode import encode_into
 from datapipe.features.sets import feature_set
 from datapipe.formats.base import take_rows
 from datapipe.formats.binpack.decode import check_runs
 from datapipe.formats.file import open_files
 from datapipe.jit.arena import Arena
-from datapipe.stream.batch import Bundle
 from datapipe.stream.buffers import WINDOW_ROWS
+from datapipe.stream.bundle import Filler
 from datapipe.stream.matcher import Matcher
-from datapipe.stream.picking import Member, fill_share
+from datapipe.stream.picking import copy_picks
 from datapipe.stream.progress import Progress
 from datapipe.stream.sift import PIECE_COUNT, Sifter
 from datapipe.stream.window import Share, Window
 
 BATCH = 16384
-FEATURES = ("Chess768", "HalfKAv2_hm", "Full_Threats+PP_3Wide+HalfKAv2_hm")
+FEATURES = {"": 60, "Chess768": 60, "HalfKAv2_hm": 60, "Full_Threats+PP_3Wide+HalfKAv2_hm": 2}  # And batches of each.
 
 
 def main() -> None:
@@ -38,40 +36,42 @@ def main() -> None:
     matcher = Matcher(dp.Match(), progress)
     picked = int(matcher.split(survivors.have[None], 0).sum())
     share = Share(survivors.rows[:picked].copy(), survivors.bins[:picked].copy(), 0)
+    scratch = np.empty(PIECE_COUNT.size + len(survivors.rows), np.int32), np.empty(picked + 2, np.int64)
 
     def match() -> None:
-        fill_share(share, Member(survivors, 0, 0, 0), matcher.split(survivors.have[None], 0)[0], arena)
+        take = matcher.split(survivors.have[None], 0)[0]
+        copy_picks(survivors.rows, survivors.bins, survivors.have, take, 0, 0, *scratch, share.rows, share.bins)
 
     match()
     rows = take_rows(arena, (WINDOW_ROWS // picked + 1) * picked).reshape(-1, *share.rows.shape)
     rows[:] = share.rows
     shares = [Share(part, share.bins, 0) for part in rows]
-    window, bundle = Window(shares, 0, progress, progress, None, []), Bundle(BATCH, None, arena)
+    window = Window(shares, 0, progress, progress, None, [])
 
-    def shuffle() -> None:
-        for start in range(0, WINDOW_ROWS - BATCH, BATCH):
-            bundle.fill(0, window, start, BATCH)
+    def fill(filler: Filler, batches: int) -> None:
+        bundles = [filler.new(BATCH, arena) for _ in range(min(batches, 6))]
+        for number in range(batches):
+            function, *given = filler.call(bundles[number % len(bundles)], 0, BATCH, window.shuffle, number * BATCH)
+            function(*given)
 
-    shuffle()
-    shuffled = rows_of(bundle.batch(0, BATCH).positions).copy()
     large = np.ones((2, 1 << 28), np.uint8)
     stages = {  # The job, the rows that it takes, and what share of the positions read get so far.
         "decode": (lambda: check_runs(piece.data, piece.runs.copy()), survivors.read, 1.0),
         "decode and rules": (lambda: sifter.sift_binpack(piece, 0), survivors.read, 1.0),
         "match": (match, len(survivors.rows), len(survivors.rows) / survivors.read),
-        "shuffle": (shuffle, (WINDOW_ROWS - 1) // BATCH * BATCH, picked / survivors.read),
     }
-    for features in map(feature_set, FEATURES):
-        job = functools.partial(encode_into, shuffled, features, *np.empty((2, BATCH, features.width), np.int32))
-        stages[f"encode {features.name}"] = job, BATCH, picked / survivors.read
+    for name, batches in FEATURES.items():
+        job = functools.partial(fill, Filler(feature_set(name) if name else None), batches)
+        stages[f"shuffle and encode {name}" if name else "shuffle"] = job, batches * BATCH, picked / survivors.read
     jobs = {name: job for name, (job, _, _) in stages.items()} | {"copy": lambda: np.copyto(large[0], large[1])}
     seconds = best_seconds(jobs, 4 * arguments.rounds)
-    seconds["decode and rules"] -= seconds["decode"]  # They run as one loop.
 
+    costs = {name: seconds[name] / rows * 1e9 for name, (_, rows, _) in stages.items()}
     print(f"{'stage':42}{'ns a row':>10}{'ns a position read':>20}")
-    for name, (_, rows, reach) in stages.items():
-        each = seconds[name] / rows * 1e9
-        print(f"{name.removeprefix('decode and '):42}{each:10.1f}{each * reach:20.1f}")
+    for name, (_, _, reach) in stages.items():
+        before, _, last = name.rpartition(" and ")  # Such stages run as one loop.
+        each = costs[name] - costs.get(before, 0)
+        print(f"{last:42}{each:10.1f}{each * reach:20.1f}")
     print(f"copying: {large[0].nbytes / seconds['copy'] / 1e9:.1f} GB/s on one thread")
 
 

@@ -31,6 +31,7 @@ FALSE_ZERO = 32  # Its score is a placeholder. Only file order shows that, so re
 ABSENT = 64  # An idle lane of a stage; never set in rows.
 _FLAG_BITS = HAS_PLY | STARTS_CHAIN | FALSE_ZERO | ABSENT
 FLAGS_SHIFT = 24  # Where that byte stands in the last word.
+PLACE_SHIFT = 32
 
 FIELDS = np.dtype(
     [
@@ -85,7 +86,8 @@ def pack_label(label: Label) -> Word:
 def pack_state(board: Board, label: Label) -> Word:
     castling = (board.castling & 0xFF) | shr(board.castling, 48)
     en_passant = (board.en_passant | shr(board.en_passant, 24)) & 0xFF0000
-    return castling | en_passant | (board.turn | label.result << 1 | label.flags) << FLAGS_SHIFT | label.place << 32
+    flags = board.turn | label.result << 1 | label.flags
+    return castling | en_passant | flags << FLAGS_SHIFT | label.place << PLACE_SHIFT
 
 
 @inline
@@ -99,7 +101,8 @@ def unpack_board(low: Word, middle: Word, high: Word, black: Word, state: Word) 
 def unpack_label(label: Word, state: Word) -> Label:
     flags = shr(state, FLAGS_SHIFT)
     move, ply = shr(label, 16) & 0xFFFF, shr(label, 32) & 0xFFFF
-    return Label(sign_extend16(label), move, ply, shr(label, 48), shr(flags, 1) & 3, flags & _FLAG_BITS, shr(state, 32))
+    result, place = shr(flags, 1) & 3, shr(state, PLACE_SHIFT)
+    return Label(sign_extend16(label), move, ply, shr(label, 48), result, flags & _FLAG_BITS, place)
 
 
 @inline

@@ -3,26 +3,25 @@
 import numpy as np
 
 from datapipe.board.positions import Positions, rows_of
-from datapipe.board.record import Rows, load_board
+from datapipe.board.record import Board, Rows, load_board
 from datapipe.errors import DataError
 from datapipe.features import chess768, half_ka, pawn_pairs, threats
 from datapipe.features.sets import CHESS768, FULL_THREATS, HALF_KA, FeatureSet, feature_set
-from datapipe.jit.compile import Int32Array, Int64Array, kernel
+from datapipe.jit.compile import Int32Array, Int64Array, inline, kernel, routine
 from datapipe.jit.memory import store32
 
 
-@kernel
-def _encode_pieces(rows: Rows, code: int, white: Int32Array, black: Int32Array) -> None:
+@inline
+def write_pieces(board: Board, code: int, white: Int32Array, black: Int32Array, row: int) -> None:
     """The common case, apart so that it compiles quickly."""
-    for row in range(len(rows)):
-        if code == HALF_KA:
-            half_ka.write(load_board(rows, row), 0, white, black, row * white.shape[1])
-        else:
-            chess768.write(load_board(rows, row), 0, white, black, row * white.shape[1])
+    if code == HALF_KA:
+        half_ka.write(board, 0, white, black, row * white.shape[1])
+    else:
+        chess768.write(board, 0, white, black, row * white.shape[1])
 
 
-@kernel
-def _encode_joined(rows: Rows, parts: Int64Array, white: Int32Array, black: Int32Array, scratch: Int32Array) -> int:
+@routine
+def write_joined(rows: Rows, parts: Int64Array, white: Int32Array, black: Int32Array, scratch: Int32Array) -> int:
     """Return the first row with too many threats, or -1."""
     width = white.shape[1]
     for row in range(len(rows)):
@@ -47,15 +46,40 @@ def _encode_joined(rows: Rows, parts: Int64Array, white: Int32Array, black: Int3
     return -1
 
 
-def encode_into(rows: Rows, features: FeatureSet, white: Int32Array, black: Int32Array) -> None:
-    """The outputs are contiguous, with the set's width and a row for each position."""
-    code = features.parts[0][0]
-    if len(features.parts) == 1 and code in (CHESS768, HALF_KA):
-        _encode_pieces(rows, code, white, black)
-        return
-    row = _encode_joined(rows, np.array(features.parts, np.int64), white, black, np.empty(threats.PAIRS, np.int32))
+@kernel
+def _encode_pieces(rows: Rows, code: int, white: Int32Array, black: Int32Array) -> None:
+    for row in range(len(rows)):
+        write_pieces(load_board(rows, row), code, white, black, row)
+
+
+@kernel
+def _encode_joined(rows: Rows, parts: Int64Array, white: Int32Array, black: Int32Array, scratch: Int32Array) -> int:
+    return write_joined(rows, parts, white, black, scratch)
+
+
+def lists_pieces(features: FeatureSet) -> bool:
+    """Whether `write_pieces` can encode it, given the code of its one part."""
+    return len(features.parts) == 1 and features.parts[0][0] in (CHESS768, HALF_KA)
+
+
+def joined_arguments(features: FeatureSet) -> tuple[Int64Array, Int32Array]:
+    """The parts and the scratch for `write_joined`."""
+    return np.array(features.parts, np.int64), np.empty(threats.PAIRS, np.int32)
+
+
+def check_encoded(rows: Rows, row: int) -> None:
+    """Raise for the row that `write_joined` has returned."""
     if row >= 0:
         raise DataError(f"{Positions(rows)[row].fens()[0]}: has more than the {threats.WIDTH} threats that fit a row")
+
+
+def encode_into(rows: Rows, features: FeatureSet, white: Int32Array, black: Int32Array) -> None:
+    """The outputs are contiguous, with the set's width and a row for each position."""
+    if lists_pieces(features):
+        _encode_pieces(rows, features.parts[0][0], white, black)
+    else:
+        parts, scratch = joined_arguments(features)
+        check_encoded(rows, _encode_joined(rows, parts, white, black, scratch))
 
 
 def encode(positions: Positions, features: str) -> tuple[Int32Array, Int32Array]:

@@ -16,7 +16,8 @@ from datapipe.jit.bits import popcount
 from datapipe.jit.compile import Int32Array, kernel
 from datapipe.jit.memory import load_block, store_lanes
 from datapipe.jit.vectors import lane_bits
-from datapipe.stream.batch import Batch, Bundle
+from datapipe.stream.batch import Batch
+from datapipe.stream.bundle import Filler
 from datapipe.threads import Workers
 
 VERSION = 1
@@ -78,7 +79,7 @@ def frames(
     index, arena = np.dtype("<i2" if features.inputs <= _SHORT_INPUTS else "<i4"), Arena()
     sizes = features.inputs, features.width, index.itemsize, batch_size
     yield _OPENING.pack(b"DATAPIPE", VERSION, *sizes, features.name.encode())
-    _frame(Bundle(0, None, arena).batch(0, 0), features, index, arena)  # Compiles before the threads start.
+    _frame(Filler(None).new(0, arena).batch(0, 0), features, index, arena)  # Compiles before the threads start.
     with Workers(threads) as workers:
         for parts in workers.in_order(functools.partial(_frame, batch, features, index, arena) for batch in batches):
             yield from parts

@@ -102,7 +102,7 @@ class Arena:
             if lent := self._lent.get(id(view)):
                 slab = lent[1]
                 slab.touched = max(slab.touched, part.nbytes)
-                if 2 * part.nbytes >= max(slab.touched, 2 * _HUGE):
+                if 2 * part.nbytes >= max(slab.touched, min(slab.kind[1] // 2, 2 * _HUGE)):
                     return part
         copy = self.take(part.nbytes).view(part.dtype).reshape(part.shape)
         copy[...] = part

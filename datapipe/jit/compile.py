@@ -25,11 +25,20 @@ Word: TypeAlias = Any
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
-def kernel(function: _Function) -> _Function:
-    """An entry point from Python, compiled at its first call and cached on disk."""
-    dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False)(function)
+def _entry_point(function: _Function, *, nogil: bool) -> _Function:
+    dispatcher = numba.njit(nogil=nogil, error_model="numpy", no_cfunc_wrapper=True, _nrt=False)(function)
     dispatcher._cache = KernelCache(function)
     return cast(_Function, dispatcher)
+
+
+def kernel(function: _Function) -> _Function:
+    """An entry point from Python, compiled at its first call and cached on disk."""
+    return _entry_point(function, nogil=True)
+
+
+def brief_kernel(function: _Function) -> _Function:
+    """One that keeps the GIL, since winning it back from a busy thread would take longer than the call."""
+    return _entry_point(function, nogil=False)
 
 
 def inline(function: _Function) -> _Function:

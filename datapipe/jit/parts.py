@@ -34,26 +34,27 @@ class _Unoptimised(JITCodeLibrary):
         self._finalized = True
 
 
+@functools.cache
+def translate(function: Callable[..., Any], arguments: tuple[Any, ...], inlined: bool, returns: Any = None) -> Any:
+    flags = compiler.Flags()
+    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+    flags.error_model, flags.forceinline = "numpy", inlined
+    typing, target = cpu_target.typing_context, cpu_target.target_context
+    library = _Unoptimised(target.codegen(), function.__qualname__)
+    return compiler.compile_extra(typing, target, function, arguments, returns, flags, {}, library=library)
+
+
 def register_part(function: Callable[..., Any], *, inlined: bool) -> None:
     """Let compiled code call `function`, with positional arguments."""
-
-    @functools.cache
-    def translate(arguments: tuple[Any, ...]) -> Any:
-        flags = compiler.Flags()
-        flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
-        flags.error_model, flags.forceinline = "numpy", inlined
-        typing, target = cpu_target.typing_context, cpu_target.target_context
-        library = _Unoptimised(target.codegen(), function.__qualname__)
-        return compiler.compile_extra(typing, target, function, arguments, None, flags, {}, library=library)
 
     class Template(AbstractTemplate):
         key = staticmethod(function)
 
         def generic(self, args: Any, kws: Any) -> Any:
-            return None if kws else translate(tuple(map(types.unliteral, args))).signature
+            return None if kws else translate(function, tuple(map(types.unliteral, args)), inlined).signature
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        result = translate(signature.args)
+        result = translate(function, signature.args, inlined)
         context.add_linking_libs([result.library])
         return context.call_internal(builder, result.fndesc, signature, values)
 

@@ -23,8 +23,8 @@ from datapipe.board.record import (
 )
 from datapipe.board.stage import get_group, staged_board, stream_row
 from datapipe.jit.bits import greatest, least, lowest_bit, popcount, shr, sign_extend16
-from datapipe.jit.compile import Int32Array, Int64Array, Word, inline, routine
-from datapipe.jit.memory import gather, store32
+from datapipe.jit.compile import ByteArray, Int64Array, Word, inline, routine
+from datapipe.jit.memory import gather, store8
 from datapipe.jit.vectors import GROUP, lane_bits, where
 from datapipe.rules.skip import RULES, Skip
 from datapipe.sampling.draws import draw_at
@@ -117,7 +117,7 @@ def _survivors(judge: Judge, key: int, board: Board, label: Label, counts: Int64
 
 @routine
 def sift_stage(
-    judge: Judge, key: int, stage: Int64Array, used: int, counts: Int64Array, rows: Rows, bins: Int32Array, kept: int
+    judge: Judge, key: int, stage: Int64Array, used: int, counts: Int64Array, rows: Rows, bins: ByteArray, kept: int
 ) -> int:
     """Add the stage's survivors to the `kept` rows, and their piece counts to `bins`; return the new count.
 
@@ -131,7 +131,7 @@ def sift_stage(
         while alive:
             at = start + lowest_bit(alive)
             stream_row(stage, at, rows, kept)
-            store32(bins, kept, popcount(occupied(staged_board(stage, at))))
+            store8(bins, kept, popcount(occupied(staged_board(stage, at))))
             kept += 1
             alive &= alive - 1
     return kept

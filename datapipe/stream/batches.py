@@ -13,11 +13,13 @@ from datapipe.formats.damage import warn
 from datapipe.formats.file import open_files
 from datapipe.formats.source import Source
 from datapipe.jit.arena import Arena
+from datapipe.jit.crew import Crew
 from datapipe.rules.skip import as_skip
 from datapipe.stream import state as states
-from datapipe.stream.batch import Batch, compile_batches
+from datapipe.stream.batch import Batch
 from datapipe.stream.batching import BatchCutter
 from datapipe.stream.buffers import WindowMaker
+from datapipe.stream.bundle import Filler
 from datapipe.stream.match import as_match, key_of
 from datapipe.stream.mixing import Mixer
 from datapipe.stream.pieces import PieceReader
@@ -25,9 +27,10 @@ from datapipe.stream.plan import Feed, Input
 from datapipe.stream.progress import Progress
 from datapipe.stream.recipe import Stream, sources_of
 from datapipe.stream.report import report
+from datapipe.stream.settling import Settler
 from datapipe.stream.sift import PIECE_COUNT, Sifter
 from datapipe.stream.supply import Supply
-from datapipe.threads import Workers, thread_count
+from datapipe.threads import thread_count
 
 
 def _inputs(sources: tuple[Source, ...], weights: list[float] | None, arena: Arena) -> list[list[Input]]:
@@ -76,21 +79,21 @@ class Batches:
         offset = 0 if state is None else states.restore(state, self._fingerprint, self._inputs, progress)
         self._first = progress.copy()
 
-        features = feature_set(stream.features) if stream.features else None
-        reader = PieceReader(stream, sifter, rank, world_size)
-        reader.compile([one.file for one in self._inputs], len(feeds) > 1 or any(feed.shared for feed in feeds))
-        compile_batches(features, progress)
-        workers = Workers(threads)
+        filler = Filler(feature_set(stream.features) if stream.features else None)
+        workers = Crew(threads)
         try:
+            reader = PieceReader(stream, sifter, workers, rank, world_size)
+            reader.compile([one.file for one in self._inputs], len(feeds) > 1 or any(feed.shared for feed in feeds))
             mixer = Mixer(feeds, list(filter(None, weights or [1.0])), reader, workers, progress.place, epochs)
-            maker = WindowMaker(stream, rank, sifter.rule_names, mixer, workers, arena, progress)
-            maker.compile()
+            settler = Settler(stream, rank, mixer, workers, arena, progress)
+            settler.compile()
+            maker = WindowMaker(stream, rank, sifter.rule_names, mixer, settler, progress)
         except BaseException:
             workers.shutdown()
             raise
         self._supply = Supply(maker.windows(epochs), workers, arena)
         self._finalizer = weakref.finalize(self, self._supply.stop, wait=False)
-        self._cutter = BatchCutter(self._supply, workers, stream.batch_size, features, offset)
+        self._cutter = BatchCutter(self._supply, workers, stream.batch_size, filler, offset)
 
     def __enter__(self) -> Self:
         return self

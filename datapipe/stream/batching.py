@@ -4,12 +4,13 @@ from collections import deque
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from datapipe.features.sets import FeatureSet
+from datapipe.features.encode import check_encoded
 from datapipe.jit.arena import Arena
-from datapipe.stream.batch import Batch, Bundle, row_bytes
+from datapipe.jit.crew import Call, Crew
+from datapipe.stream.batch import Batch
+from datapipe.stream.bundle import Bundle, Filler
 from datapipe.stream.supply import Supply
 from datapipe.stream.window import Window
-from datapipe.threads import Job, Workers
 
 _TASK_BYTES = 12 << 20  # Enough work to dwarf the cost of handing it out.
 _BUNDLED_BATCHES = 32  # A batch that the caller keeps holds its whole bundle's memory.
@@ -24,21 +25,20 @@ class Stretch(NamedTuple):
 @dataclass
 class _Order:
     bundle: Bundle
+    size: int
     stretches: list[Stretch]  # Only a single batch is made of several.
-    tasks: list[Job[None]]
+    tasks: list[Call]
     served: int = 0
 
 
 class BatchCutter:
     """Runs on the caller's thread. `window` and `offset` are always the place just after the last batch handed over."""
 
-    def __init__(
-        self, supply: Supply, workers: Workers, batch_size: int, features: FeatureSet | None, offset: int
-    ) -> None:
+    def __init__(self, supply: Supply, workers: Crew, batch_size: int, filler: Filler, offset: int) -> None:
         self._supply, self._workers = supply, workers
         self._arena = Arena("batches")  # Its own, so that bundles do not take over the pages of larger arrays.
-        self._batch_size, self._features = batch_size, features
-        self._task_rows = max(_TASK_BYTES // row_bytes(features), 1)
+        self._batch_size, self._filler = batch_size, filler
+        self._task_rows = max(_TASK_BYTES // filler.row_bytes, 1)
         self._orders: deque[_Order] = deque()
         self._rows_ordered = 0
         self._uncut: deque[Stretch] = deque()
@@ -58,14 +58,14 @@ class BatchCutter:
             raise self._end
         order = self._orders[0]
         while order.tasks:
-            order.tasks[0].result()
+            check_encoded(order.bundle.rows, order.tasks[0].result())
             del order.tasks[0]
-        start, stop = order.served, min(order.served + self._batch_size, order.bundle.size)
+        start, stop = order.served, min(order.served + self._batch_size, order.size)
         batch = order.bundle.batch(start, stop)
         self._pass(order.stretches)
-        self.offset -= order.bundle.size - stop
+        self.offset -= order.size - stop
         order.served = stop
-        if stop == order.bundle.size:
+        if stop == order.size:
             self._orders.popleft()
             self._rows_ordered -= stop
         return batch
@@ -117,7 +117,7 @@ class BatchCutter:
                 return
 
     def _order(self, size: int) -> None:
-        order = _Order(Bundle(size, self._features, self._arena), [], [])
+        order = _Order(self._filler.new(size, self._arena), size, [], [])
         at = 0
         while at < size:
             window, start, stop = self._uncut.popleft()
@@ -127,7 +127,8 @@ class BatchCutter:
             order.stretches.append(Stretch(window, start, end))
             for first in range(start, end, self._task_rows):
                 count = min(self._task_rows, end - first)
-                order.tasks.append(self._workers.submit(order.bundle.fill, at, window, first, count, urgent=True))
+                call = self._filler.call(order.bundle, at, count, window.shuffle, first)
+                order.tasks.append(self._workers.start(*call, urgent=True, keep=window))
                 at += count
         self._rows_uncut -= size
         self._rows_ordered += size

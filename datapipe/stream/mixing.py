@@ -7,10 +7,11 @@ import numpy as np
 
 from datapipe.errors import DataError
 from datapipe.jit.compile import Int64Array
+from datapipe.jit.crew import Crew
+from datapipe.stream.conveyor import CompiledConveyor, Conveyor
 from datapipe.stream.pieces import PieceReader, Sifted
 from datapipe.stream.plan import Feed
 from datapipe.stream.progress import Place
-from datapipe.threads import Workers
 
 _COUNTED_AHEAD = 2048  # Pieces. With more to come, each bin returns often enough for buffers to make up for each other.
 
@@ -23,23 +24,28 @@ class Mixer:
         feeds: Sequence[Feed],
         weights: Sequence[float],
         reader: PieceReader,
-        workers: Workers,
+        workers: Crew,
         place: Place,
         epochs: int | None,
+        *,
+        scouting: bool = False,
     ) -> None:
         self._feeds, self._weights, self._reader, self._workers, self._place = feeds, weights, reader, workers, place
         self._heads: dict[int, Sifted] = {}
-        self._coming: list[Iterator[Sifted]] = []
-        for number, (feed, weight) in enumerate(zip(feeds, weights, strict=True)):
+        self._wanted = 1
+        self._coming: list[Conveyor] = []
+        self._shares = [weight / sum(weights) for weight in weights]
+        for number, (feed, share) in enumerate(zip(feeds, self._shares, strict=True)):
             tasks = feed.tasks(
                 int(place.rounds[number]), int(place.pieces[number]), epochs if len(feeds) == 1 else None
             )
-            ahead = max(round(workers.threads * weight / sum(weights)), 1)
-            self._coming.append(workers.in_order((functools.partial(reader, task) for task in tasks), ahead))
+            # A scout is dropped halfway, and a crew would hold on to the calls that it had started.
+            kind = CompiledConveyor if reader.can_start(feed) and not scouting else Conveyor
+            self._coming.append(kind(tasks, reader, workers, max(round(workers.threads * share), 1)))
 
     @property
     def epoch_ended(self) -> bool:
-        return bool(self._place.finished.all())
+        return 0 not in self._place.finished.tolist()
 
     @property
     def names(self) -> str:
@@ -47,11 +53,14 @@ class Mixer:
         names = [one.file.name for feed in self._feeds for one in feed.inputs]
         return names[0] + f" and {len(names) - 1} more" * (len(names) > 1)
 
-    def take(self) -> list[Sifted]:
-        """The next piece. After an epoch's last come parts of pieces that make the proportions exact."""
-        place = self._place
+    def take(self, wanted: int = 1) -> list[Sifted]:
+        """The next piece. After an epoch's last come parts of pieces that make the proportions exact.
+
+        `wanted` guesses how many will be taken in a row, which changes only how the work is done.
+        """
+        place, self._wanted = self._place, wanted
         number = 0 if len(self._feeds) == 1 else min(self._live(), key=self._level_after_next)
-        taken = [self._heads.pop(number, None) or next(self._coming[number])]
+        taken = [self._heads.pop(number, None) or self._next(number)]
         place.read[number] += taken[0].survivors.read
         place.elsewhere += taken[0].elsewhere
         place.pieces[number] += 1
@@ -61,7 +70,7 @@ class Mixer:
                 raise DataError(f"{source}: has a weight, but no positions to read")
             place.rounds[number] += 1
             place.pieces[number], place.finished[number] = 0, 1
-        if self.epoch_ended and len(self._feeds) > 1:
+        if len(self._feeds) > 1 and self.epoch_ended:
             level = np.max(place.read / self._weights)
             for number in self._live():
                 if lacking := int(level * self._weights[number] - place.read[number] + 0.5):
@@ -81,8 +90,8 @@ class Mixer:
 
     def count_ahead(self, epoch: int) -> Int64Array | None:
         """The survivors in each bin from here to the epoch's end, or None if that is too far after all."""
-        scout = Mixer(self._feeds, self._weights, self._reader, self._workers, self._place.copy(), epoch + 1)
-        coming = np.zeros_like(self._place.taken)
+        place, coming = self._place.copy(), np.zeros_like(self._place.taken)
+        scout = Mixer(self._feeds, self._weights, self._reader, self._workers, place, epoch + 1, scouting=True)
         for _ in range(2 * _COUNTED_AHEAD):  # Feeds may go round again, and compressed ones be longer than guessed.
             coming += sum(sifted.survivors.have for sifted in scout.take())
             if scout.epoch_ended:
@@ -95,8 +104,11 @@ class Mixer:
 
     def _head(self, number: int) -> Sifted:
         if number not in self._heads:
-            self._heads[number] = next(self._coming[number])
+            self._heads[number] = self._next(number)
         return self._heads[number]
+
+    def _next(self, number: int) -> Sifted:
+        return self._coming[number].take(int(self._wanted * self._shares[number]) or 1)
 
     def _level_after_next(self, number: int) -> float:
         return (self._place.read[number] + self._head(number).survivors.read) / self._weights[number]

@@ -1,12 +1,15 @@
-"""A worker's task: moving a piece's picked rows, or their weights, into its share of a window."""
+"""Workers' calls that move a piece's picked rows, or their weights, into its share of a window."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from datapipe.board.record import ROW_BYTES, ROW_WORDS, Rows, fields
+from datapipe.board.record import PLACE_SHIFT, ROW_BYTES, ROW_WORDS, Rows
+from datapipe.formats.base import take_rows
 from datapipe.jit.arena import Arena
-from datapipe.jit.compile import Float64Array, Int32Array, Int64Array, kernel
+from datapipe.jit.calls import Deferrable
+from datapipe.jit.compile import Float32Array, Float64Array, Int32Array, Int64Array
+from datapipe.jit.crew import Call, Crew
 from datapipe.jit.memory import address_of, end_streaming, load32, load64, prefetch, store32, stream_pair
 from datapipe.sampling.select import list_picks
 from datapipe.stream.sift import Survivors
@@ -24,8 +27,8 @@ class Member(NamedTuple):
     round: int
 
 
-@kernel
-def _copy_picks(
+@Deferrable
+def copy_picks(
     rows: Rows,
     bins: Int32Array,
     have: Int64Array,
@@ -36,7 +39,8 @@ def _copy_picks(
     picks: Int64Array,
     to_rows: Rows,
     to_bins: Int32Array,
-) -> None:
+) -> int:
+    """See `list_picks`."""
     list_picks(bins, have, take, key, round, scratch, picks)
     for at in range(len(to_rows)):
         ahead = address_of(rows, load64(picks, min(at + _PREFETCHED, len(to_rows) - 1)) * ROW_WORDS)
@@ -48,16 +52,33 @@ def _copy_picks(
             stream_pair(to_rows, at * ROW_WORDS + word, load64(rows, first), load64(rows, first + 1))
         store32(to_bins, at, load32(bins, row))
     end_streaming()
+    return 0
 
 
-def fill_share(share: Share, member: Member, take: Int64Array, arena: Arena) -> None:
-    survivors, size = member.survivors, len(share.rows) + 2
-    memory = arena.scratch.take(8 * size + 4 * (len(take) + len(survivors.bins)))
-    picks, scratch = memory[: 8 * size].view(np.int64), memory[8 * size :].view(np.int32)
-    source = survivors.rows, survivors.bins, survivors.have
-    _copy_picks(*source, take, member.key, member.round, scratch, picks, share.rows, share.bins)
+def start_copies(crew: Crew, arena: Arena, members: list[Member], takes: Int64Array) -> tuple[list[Share], list[Call]]:
+    """`takes` has a row for each member, with a count for each bin."""
+    sizes, bin_count = takes.sum(axis=1).tolist(), takes.shape[1]
+    rows, bins = take_rows(arena, sum(sizes)), arena.take(4 * sum(sizes)).view(np.int32)
+    shares, calls, start = [], [], 0
+    for (survivors, source, key, round), take, size in zip(members, takes, sizes, strict=True):
+        share = Share(rows[start : start + size], bins[start : start + size], source)
+        memory = arena.scratch.take(8 * (size + 2) + 4 * (bin_count + len(survivors.bins)))
+        scratch, picks = memory[8 * (size + 2) :].view(np.int32), np.ndarray(size + 2, np.int64, memory)
+        given = survivors.rows, survivors.bins, survivors.have, take, key, round
+        calls.append(crew.start(copy_picks, *given, scratch, picks, share.rows, share.bins, urgent=True))
+        shares += [share] * bool(size)
+        start += size
+    return shares, calls
 
 
-def write_weights(share: Share, weights: Float64Array) -> None:
+@Deferrable
+def _write_weights(weights: Float32Array, bins: Int32Array, rows: Rows) -> int:
     """A row's place has served its purpose, and now carries its weight to the batch."""
-    fields(share.rows)["place"] = weights.astype(np.float32).view(np.uint32)[share.bins]
+    for row in range(len(rows)):
+        rows[row, 5] = rows[row, 5] & 0xFFFFFFFF | load32(weights, bins[row]) << PLACE_SHIFT
+    return 0
+
+
+def start_weights(crew: Crew, shares: list[Share], weights: Float64Array) -> list[Call]:
+    narrow = weights.astype(np.float32)
+    return [crew.start(_write_weights, narrow, share.bins, share.rows, urgent=True) for share in shares]
