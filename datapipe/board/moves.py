@@ -105,6 +105,36 @@ def castled_squares(move: Word) -> tuple[Word, Word]:
 
 
 @inline
+def _exposes_pawn(board: Board, move: Word) -> Word:
+    """Whether a pawn steps twice, to stand beside an enemy's."""
+    start, end, pawns = 1 << origin_of(move), 1 << destination_of(move), pieces(board, PAWN)
+    beside = (end << 1 & ~FILE_A | shr(end, 1) & ~FILE_H) & pawns & pieces_of(board, board.turn ^ 1)
+    return (pawns & start != 0) & (origin_of(move) ^ destination_of(move) == 16) & (beside != 0)
+
+
+@inline
+def _castling_after(board: Board, start: Word, stays: Word) -> Word:
+    return board.castling & stays & ~where(board.middle & board.high & start != 0, home_rank(board.turn), 0)
+
+
+@inline
+def move_plainly(board: Board, move: Word) -> tuple[Board, Word]:
+    """The board with one piece moved and no en-passant square; and whether the move takes more than that."""
+    start, end = 1 << origin_of(move), 1 << destination_of(move)
+    stays = ~(start | end)
+    moved = Board(
+        board.low & stays | where(board.low & start == 0, 0, end),
+        board.middle & stays | where(board.middle & start == 0, 0, end),
+        board.high & stays | where(board.high & start == 0, 0, end),
+        board.black & stays | where(board.turn == WHITE, 0, end),
+        board.turn ^ 1,
+        _castling_after(board, start, stays),
+        board.en_passant & 0,
+    )
+    return moved, (kind_of(move) != PLAIN) | _exposes_pawn(board, move)
+
+
+@inline
 def shift_pieces(board: Board, move: Word) -> Board:
     """The board after a move. Its en-passant square is one that a pawn attacks, whether or not that is pinned."""
     origin, destination, kind = origin_of(move), destination_of(move), kind_of(move)
@@ -118,14 +148,12 @@ def shift_pieces(board: Board, move: Word) -> Board:
     promoted = where(kind == PROMOTION, promotion_of(move) + KNIGHT, 0)  # Only a pawn's own bit then has to go.
     low = where(kind == PROMOTION, promoted & 1, board.low & start)
 
-    beside = (end << 1 & ~FILE_A | shr(end, 1) & ~FILE_H) & pieces(board, PAWN) & pieces_of(board, board.turn ^ 1)
-    exposed = (pieces(board, PAWN) & start != 0) & (origin ^ destination == 16) & (beside != 0)
     return Board(
         board.low & stays | where(low != 0, lands, 0),
         board.middle & stays | where(board.middle & start | promoted & 2 != 0, lands, 0),
         board.high & stays | where(board.high & start | promoted & 4 != 0, lands, 0) | rook,
         board.black & stays | where(board.turn == WHITE, 0, lands | rook),
         board.turn ^ 1,
-        board.castling & stays & ~where(board.middle & board.high & start != 0, home_rank(board.turn), 0),
-        where(exposed, behind, 0),
+        _castling_after(board, start, stays),
+        where(_exposes_pawn(board, move), behind, 0),
     )

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -10,7 +11,7 @@ from numba.extending import intrinsic
 
 from datapipe.jit.compile import Word, inline, signed
 from datapipe.jit.cpu import FAST_PEXT
-from datapipe.jit.vectors import call_llvm, coerce, common_type, constant, shift_count
+from datapipe.jit.vectors import call_llvm, coerce, common_type, shift_count, where
 
 _DEFINED_AT_ZERO = ir.IntType(1)(0)
 
@@ -84,54 +85,6 @@ def mix(word: Word) -> Word:
     return word ^ shr(word, 31)
 
 
-def _bytes_of(builder: Any, word: Any) -> Any:
-    return builder.bitcast(word, ir.VectorType(ir.IntType(8), 8 * getattr(word.type, "count", 1)))
-
-
-@intrinsic
-def _count_in_bytes(_: Any, word: Any) -> Any:
-    """Each byte's own popcount."""
-    return _operation(lambda b, x: b.bitcast(call_llvm(b, "ctpop", _bytes_of(b, x)), x.type), word)
-
-
-@intrinsic
-def _repeat_low_byte(_: Any, word: Any) -> Any:
-    def emit(builder: Any, x: Any) -> Any:
-        parts = _bytes_of(builder, x)
-        order = ir.Constant(ir.VectorType(ir.IntType(32), parts.type.count), [n & ~7 for n in range(parts.type.count)])
-        return builder.bitcast(builder.shuffle_vector(parts, parts, order), x.type)
-
-    return _operation(emit, word)
-
-
-@intrinsic
-def _bytes_not_above(_: Any, word: Any, limits: Any) -> Any:
-    """1 in each byte that is at most the same byte of `limits`, and 0 in the others. Bytes are below 128."""
-
-    def emit(builder: Any, x: Any, y: Any) -> Any:
-        left = _bytes_of(builder, x)
-        fits = builder.icmp_signed("<=", left, _bytes_of(builder, y))
-        return builder.bitcast(builder.select(fits, constant(left, 1), constant(left, 0)), x.type)
-
-    return _operation(emit, word, limits)
-
-
-_GROWING_MASKS = signed(0xFF7F3F1F0F070301)
-
-
-@inline
-def nth_bit(word: Word, n: Word) -> Word:
-    """The number of the n-th set bit, counting from 0. Vectors have no pdep, so find the byte and then the bit."""
-    totals = _count_in_bytes(word)
-    totals += totals << 8
-    totals += totals << 16
-    totals += totals << 32
-    start = popcount(_bytes_not_above(totals, _repeat_low_byte(n))) << 3
-    rest = _repeat_low_byte(n - shr(totals << 8, start))
-    totals = _count_in_bytes(_repeat_low_byte(shr(word, start)) & _GROWING_MASKS)
-    return (start + popcount(_bytes_not_above(totals, rest))) & 63
-
-
 def _bmi2(name: str) -> Any:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         declared = ir.FunctionType(values[0].type, [values[0].type] * 2)
@@ -164,3 +117,26 @@ pext = _bmi2("pext") if FAST_PEXT else _extract_slowly
 """The bits of an int64 that stand under a mask, packed low."""
 pdep = _bmi2("pdep") if FAST_PEXT else _deposit_slowly
 """The low bits of an int64, spread to stand under a mask."""
+
+_ONES = 0x0101010101010101
+_BYTE_BITS = np.array([sorted(range(8), key=lambda bit: ~byte >> bit & 1) for byte in range(256)], np.uint8).ravel()
+
+
+@inline
+def _find_nth_bit(word: int, n: int) -> int:
+    """Running totals of the bytes' bits give the byte, and a table the bit."""
+    totals = word - (shr(word, 1) & 0x55 * _ONES)
+    totals = (totals & 0x33 * _ONES) + (shr(totals, 2) & 0x33 * _ONES)
+    totals = (totals + shr(totals, 4) & 0x0F * _ONES) * _ONES
+    start = shr((shr((n | 0x80) * _ONES - totals, 7) & _ONES) * _ONES, 53) & 0x78
+    rest = n - shr(totals << 8, start) & 7
+    return int(where(start < 64, start + _BYTE_BITS[(shr(word, start) & 0xFF) << 3 | rest], 64))
+
+
+@inline
+def _deposit_nth_bit(word: int, n: int) -> int:
+    return int(lowest_bit(pdep(1 << n, word)))
+
+
+nth_bit = _deposit_nth_bit if FAST_PEXT else _find_nth_bit
+"""The number of an int64's n-th set bit, for n from 0 to 63; or 64 if it has too few."""

@@ -13,9 +13,11 @@ from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
+from datapipe.jit.cpu import WIDE_VECTORS
+
 LANES = 16
 """Positions that are worked on at once. The order of a stream's rows depends on it, so no machine may change it."""
-GROUP = 8
+GROUP = 8 if WIDE_VECTORS else 4
 """The lanes that a long calculation takes at a time, since all of them would not fit in the registers."""
 
 

@@ -8,7 +8,8 @@ from datapipe.board.record import ROW_BYTES, ROW_WORDS, Rows, empty_rows
 from datapipe.board.stage import STAGE_ROWS, new_stage, stage_rows
 from datapipe.formats.base import Fault, Piece, take_rows
 from datapipe.formats.binpack.decode import BITS_A_ROW, NO_ROOM, most_rows, run_faults
-from datapipe.formats.binpack.lanes import AGAIN, RUN_FIELDS, close_run, fill_stage, new_decoder, open_run
+from datapipe.formats.binpack.lanes import AGAIN, RUN_FIELDS, close_run, fill_stage, open_run
+from datapipe.formats.binpack.plies import new_decoder
 from datapipe.jit.arena import Arena
 from datapipe.jit.calls import Deferrable
 from datapipe.jit.compile import ByteArray, Int32Array, Int64Array, inline, kernel

@@ -7,17 +7,15 @@ from datapipe.board.stage import is_present, new_stage, unstage_row
 from datapipe.formats.base import Decoded, Fault, Piece, take_rows
 from datapipe.formats.binpack.lanes import (
     AGAIN,
-    LANE_START,
-    LANE_STOP,
     LIMIT,
     START,
     STATUS,
     STOP,
     close_run,
     fill_stage,
-    new_decoder,
     open_run,
 )
+from datapipe.formats.binpack.plies import LANE_START, LANE_STOP, new_decoder
 from datapipe.formats.binpack.stem import CAUSES
 from datapipe.jit.arena import Arena
 from datapipe.jit.compile import ByteArray, Int64Array, inline, kernel

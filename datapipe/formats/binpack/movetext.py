@@ -1,55 +1,62 @@
-"""Reading one ply of a chain's bit stream, in every lane at once."""
+"""The fields of one ply in a chain's bit stream, which has its next bit at the top of a word."""
+
+import numpy as np
 
 from datapipe.board.attacks import BACK_RANKS
-from datapipe.board.moves import CASTLING, EN_PASSANT, PLAIN, PROMOTION, destinations, make_move
-from datapipe.board.record import PAWN, Board, occupied, pieces, pieces_of
+from datapipe.board.moves import CASTLING, EN_PASSANT, PLAIN, PROMOTION, make_move
+from datapipe.board.record import KING, PAWN, WHITE, Board, occupied, pieces, pieces_of, type_at
 from datapipe.formats.binpack.stem import unfold
 from datapipe.jit.bits import nth_bit, popcount, shr, sign_extend16
 from datapipe.jit.compile import Word, inline
+from datapipe.jit.memory import load8
 from datapipe.jit.vectors import where
 
-_WIDTHS = 0x5555555544443321  # Nibble n is the bit length of 2n + 1.
+_WIDTHS = np.array([max(choices - 1, 0).bit_length() for choices in range(65)], np.uint8)
 
 
 @inline
-def field_width(choices: Word) -> Word:
-    """The bits that it takes to pick one of at most 32 choices."""
-    return where(choices > 1, shr(_WIDTHS, (choices - 1) << 1 & 60) & 15, 0)
+def field_width(choices: int) -> int:
+    """The bits that it takes to pick one of at most 64 choices."""
+    return int(load8(_WIDTHS, choices))
 
 
 @inline
-def _leading(bits: Word, width: Word) -> Word:
-    return shr(shr(bits, 1), 63 - width)  # In two steps, since the width may be 0.
+def _leading(bits: int, width: int) -> int:
+    return int(shr(shr(bits, 1), 63 - width))  # In two steps, since the width may be 0.
 
 
 @inline
-def read_move(board: Board, bits: Word) -> tuple[Word, Word, Word]:
-    """The move at the top of `bits`, how many bits it takes, and whether it is impossible."""
-    own = pieces_of(board, board.turn)
-    piece_width = field_width(popcount(own))
-    piece_rank = _leading(bits, piece_width)
-    origin = nth_bit(own, piece_rank)
-    start = 1 << origin
-    is_pawn, kings = pieces(board, PAWN) & start != 0, board.middle & board.high
+def read_choice(choices: int, bits: int) -> tuple[int, int]:
+    """The square of a bitboard that the next bits pick, or 64 if it has too few; and how many bits that takes."""
+    width = field_width(popcount(choices))
+    return nth_bit(choices, _leading(bits, width)), width
 
-    targets = destinations(board, origin)
-    promotes = is_pawn & (targets & BACK_RANKS != 0)
-    rooks = where(kings & start != 0, board.castling & own, 0)
-    steps = popcount(targets)
-    choices = where(promotes, steps << 2, steps + popcount(rooks))
-    choice_width = field_width(choices)
-    choice = _leading(bits << piece_width, choice_width)
 
-    rank = where(promotes, shr(choice, 2), choice)
-    castles = rank >= steps  # Long and short come last, in the order of their rooks' squares.
-    destination = nth_bit(where(castles, rooks, targets), where(castles, rank - steps, rank))
-    end = 1 << destination
-    kind = where(is_pawn & (end == board.en_passant), EN_PASSANT, where(castles, CASTLING, PLAIN))
-    move = make_move(origin, destination, where(promotes, PROMOTION, kind), where(promotes, choice & 3, 0))
+@inline
+def unusual_movers(board: Board) -> Word:
+    """The pieces that might promote, castle or take en passant."""
+    pawns = where(board.en_passant != 0, -1, where(board.turn == WHITE, 0xFF << 48, 0xFF << 8)) & pieces(board, PAWN)
+    return pawns | where(board.castling & pieces_of(board, board.turn) != 0, board.middle & board.high, 0)
 
-    between = where(destination > origin, end - (start << 1), start - (end << 1))
-    in_the_way = where(castles, between & occupied(board), end & kings)  # No king is ever taken.
-    return move, piece_width + choice_width, (piece_rank >= popcount(own)) | (choice >= choices) | (in_the_way != 0)
+
+@inline
+def read_unusual(board: Board, origin: int, targets: int, bits: int) -> tuple[int, int, int]:
+    """As `read_choice`, for such a piece; and the bits of its move that give the kind and the promotion."""
+    is_king = type_at(board, origin) == KING
+    rooks = board.castling & pieces_of(board, board.turn) if is_king else 0
+    steps, promotes = popcount(targets), not is_king and targets & BACK_RANKS != 0
+    width = field_width(steps << 2 if promotes else steps + popcount(rooks))
+    choice = _leading(bits, width)
+    if promotes:
+        return nth_bit(targets, choice >> 2), width, make_move(0, 0, PROMOTION, choice & 3)
+    if choice < steps:
+        destination = nth_bit(targets, choice)
+        kind = EN_PASSANT if not is_king and 1 << destination == board.en_passant else PLAIN
+        return destination, width, make_move(0, 0, kind, 0)
+    destination = nth_bit(rooks, choice - steps)  # Long and short come last, in the order of their rooks' squares.
+    start, end = 1 << (origin & 63), 1 << (destination & 63)
+    between = end - (start << 1) if destination > origin else start - (end << 1)
+    return 64 if between & occupied(board) else destination, width, make_move(0, 0, CASTLING, 0)
 
 
 @inline
