@@ -31,6 +31,9 @@ enum {
     DP_READ_FAILED = -6
 };
 
+/* Indices that are read at once. They stay in the cache, and each read wakes the writer. */
+#define DP_STRETCH_ (1 << 17)
+
 /* The arrays are the reader's. They last until the next dp_next or dp_close. */
 typedef struct {
     uint32_t rows;
@@ -53,6 +56,7 @@ typedef struct {
     FILE *file;
     uint32_t index_bytes;
     uint16_t *counts;
+    void *stretch;
     size_t capacity; /* In rows. */
     int status;
 } dp_reader;
@@ -99,21 +103,29 @@ static inline int dp_read_opening_(dp_reader *reader) {
         reader->index_bytes != (reader->inputs <= 1u << 15 ? 2u : 4u) || reader->batch_size < 1 ||
         reader->batch_size > 1u << 24 || reader->features[sizeof reader->features - 1] != '\0')
         return DP_DAMAGED;
-    return DP_OK;
+    reader->stretch = malloc((size_t)(DP_STRETCH_ + 32) * reader->index_bytes);
+    return reader->stretch ? DP_OK : DP_NO_MEMORY;
 }
 
 /* For each type of index: a test of `size` of them, which a trainer will use as addresses, and the padding of one list
  * out to the width. Both take 32 at a time, since loops of a fixed length get vectorised, and so read up to 31 more. */
+#if defined(__clang__) || __GNUC__ >= 8
+#define DP_UNROLLED_ _Pragma("GCC unroll 8")
+#else
+#define DP_UNROLLED_
+#endif
 #define DP_EIGHT_(x) x, x, x, x, x, x, x, x
 #define DP_DEFINE_(test, pad, type, unsigned_type)                                                                     \
     static inline int test(const type *from, size_t size, uint32_t inputs) {                                           \
         const unsigned_type highest = (unsigned_type)(inputs - 1);                                                     \
-        unsigned_type wrong = 0;                                                                                       \
+        unsigned_type wrong[32] = {0}, any = 0;                                                                        \
         size_t at, lane;                                                                                               \
         for (at = 0; at < size; at += 32)                                                                              \
-            for (lane = 0; lane < 32; lane++)                                                                          \
-                wrong |= (unsigned_type)((unsigned_type)from[at + lane] > highest);                                    \
-        return !wrong;                                                                                                 \
+            DP_UNROLLED_ for (lane = 0; lane < 32; lane++)                                                             \
+                wrong[lane] |= (unsigned_type)((unsigned_type)from[at + lane] > highest);                              \
+        for (lane = 0; lane < 32; lane++)                                                                              \
+            any |= wrong[lane];                                                                                        \
+        return !any;                                                                                                   \
     }                                                                                                                  \
     static inline void pad(const type *from, int32_t count, int32_t *to, uint32_t width) {                             \
         static const type padding[64] = {DP_EIGHT_(0),  DP_EIGHT_(0),  DP_EIGHT_(0),  DP_EIGHT_(0),                    \
@@ -123,9 +135,9 @@ static inline int dp_read_opening_(dp_reader *reader) {
         for (at = 0; at < width; at += 32, count -= 32, to += 32) {                                                    \
             const type *block = count > 0 ? from + at : from;                                                          \
             const type *mask = padding + 32 - (count < 0 ? 0 : count > 32 ? 32 : count);                               \
-            for (lane = 0; lane < 32; lane++)                                                                          \
+            DP_UNROLLED_ for (lane = 0; lane < 32; lane++)                                                             \
                 padded[lane] = (type)(block[lane] | mask[lane]);                                                       \
-            for (lane = 0; lane < 32; lane++)                                                                          \
+            DP_UNROLLED_ for (lane = 0; lane < 32; lane++)                                                             \
                 to[lane] = padded[lane];                                                                               \
         }                                                                                                              \
     }
@@ -133,28 +145,29 @@ DP_DEFINE_(dp_sound16_, dp_pad16_, int16_t, uint16_t)
 DP_DEFINE_(dp_sound32_, dp_pad32_, int32_t, uint32_t)
 
 static inline int dp_read_indices_(dp_reader *reader, size_t rows) {
-    enum { STRETCH = 16384 }; /* Indices that are read at once, and stay in the cache. */
-    union { int16_t narrow[STRETCH + 32]; int32_t wide[STRETCH + 32]; } from;
+    void *const from = reader->stretch;
     const uint32_t width = reader->width;
     const int narrow = reader->index_bytes == 2;
+    const int16_t *const from16 = (const int16_t *)from;
+    const int32_t *const from32 = (const int32_t *)from;
     size_t row = 0;
     while (row < rows) {
         size_t stop, side, at = 0, size = 0;
         int status;
-        for (stop = row; stop < rows && size + 2u * reader->counts[stop] <= (size_t)STRETCH; stop++)
+        for (stop = row; stop < rows && size + 2u * reader->counts[stop] <= (size_t)DP_STRETCH_; stop++)
             size += 2u * reader->counts[stop];
-        if ((status = dp_read_(reader, &from, size * reader->index_bytes)) != DP_OK)
+        if ((status = dp_read_(reader, from, size * reader->index_bytes)) != DP_OK)
             return status;
-        memset((char *)&from + size * reader->index_bytes, 0, 32 * reader->index_bytes);
-        if (!(narrow ? dp_sound16_(from.narrow, size, reader->inputs) : dp_sound32_(from.wide, size, reader->inputs)))
+        memset((char *)from + size * reader->index_bytes, 0, 32 * reader->index_bytes);
+        if (!(narrow ? dp_sound16_(from16, size, reader->inputs) : dp_sound32_(from32, size, reader->inputs)))
             return DP_DAMAGED;
         for (; row < stop; row++)
             for (side = 0; side < 2; side++, at += reader->counts[row]) {
                 int32_t *to = (side ? reader->batch.black : reader->batch.white) + row * width;
                 if (narrow)
-                    dp_pad16_(from.narrow + at, reader->counts[row], to, width);
+                    dp_pad16_(from16 + at, reader->counts[row], to, width);
                 else
-                    dp_pad32_(from.wide + at, reader->counts[row], to, width);
+                    dp_pad32_(from32 + at, reader->counts[row], to, width);
             }
     }
     return DP_OK;
@@ -215,6 +228,8 @@ static inline int dp_next(dp_reader *reader) {
 
 static inline void dp_close(dp_reader *reader) {
     free(reader->batch.white);
+    free(reader->stretch);
+    reader->stretch = NULL;
     memset(&reader->batch, 0, sizeof reader->batch);
     reader->status = DP_END;
 }
