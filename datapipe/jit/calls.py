@@ -12,7 +12,8 @@ from numba.extending import intrinsic
 
 from datapipe.jit.compile import Int64Array, brief_kernel, inline, kernel
 from datapipe.jit.memory import address_of, load_at, store_at
-from datapipe.jit.parts import register_part, translate
+from datapipe.jit.parts import register_part
+from datapipe.jit.translation import link, translate
 
 # A call is an array of int64s. These are offsets in bytes; the last three are for whoever queues it.
 _FUNCTION, RESULT, STATE, NEXT, WAITER, _ARGUMENTS = range(0, 48, 8)
@@ -87,7 +88,7 @@ class Deferrable:
                 kind = context.get_data_type(arguments)
                 assert _ARGUMENTS + context.get_abi_sizeof(kind) <= _CALL_BYTES
                 context.pack_value(builder, arguments, values[1], builder.inttoptr(values[0], kind.as_pointer()))
-                context.add_linking_libs([entry.library])
+                link(context, entry)
                 return builder.ptrtoint(context.declare_function(builder.module, entry.fndesc), _INT64)
 
             return types.int64(types.int64, arguments), lower
