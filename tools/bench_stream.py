@@ -10,18 +10,17 @@ import os
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from numba.extending import is_jitted
 from timing import best_seconds, binpack_parser, repeated
 
 import datapipe as dp
-from datapipe.formats.readers import DiskReader
+from datapipe.formats import readers
+from datapipe.jit import crew
 
 _BATCHES = 305  # A whole number of windows, near enough, since work comes in waves of one.
 _FIRST_BATCH = "import sys, datapipe as dp; next(dp.Stream(sys.argv[1]).open())"
@@ -71,18 +70,15 @@ def parallel_seconds() -> Iterator[list[float]]:
         def call(*arguments: Any) -> Any:
             start = time.thread_time()
             result = function(*arguments)
-            if threading.current_thread().name.startswith("datapipe_"):
-                spent.append(time.thread_time() - start)
+            spent.append(time.thread_time() - start)
             return result
 
         return call
 
-    with contextlib.ExitStack() as patches:
-        patches.enter_context(mock.patch.object(DiskReader, "read", timed(DiskReader.read)))
-        for module in [module for name, module in sys.modules.items() if name.startswith("datapipe.")]:
-            for name, value in list(vars(module).items()):
-                if is_jitted(value):
-                    patches.enter_context(mock.patch.object(module, name, timed(value)))
+    with (
+        mock.patch.object(crew, "_serve", timed(crew._serve)),
+        mock.patch.object(readers, "_read_at", timed(readers._read_at)),
+    ):
         yield spent
 
 

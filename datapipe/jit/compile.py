@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from datapipe.jit.cache import KernelCache
 from datapipe.jit.parts import register_part
+from datapipe.jit.translation import KernelCompiler
 
 ByteArray: TypeAlias = NDArray[np.uint8]
 Int32Array: TypeAlias = NDArray[np.int32]
@@ -26,7 +27,8 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def _entry_point(function: _Function, *, nogil: bool) -> _Function:
-    dispatcher = numba.njit(nogil=nogil, error_model="numpy", no_cfunc_wrapper=True, _nrt=False)(function)
+    options = {"nogil": nogil, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+    dispatcher = numba.njit(pipeline_class=KernelCompiler, **options)(function)
     dispatcher._cache = KernelCache(function)
     return cast(_Function, dispatcher)
 

@@ -70,7 +70,25 @@ class _Translator(compiler.CompilerBase):
         return [passes]
 
 
-class _Unoptimised(JITCodeLibrary):
+class _OptimisedOnce(JITCodeLibrary):
+    """Numba's own goes over the code three times, in search of references that it need not count."""
+
+    def _optimize_functions(self, ll_module: Any) -> None:
+        ll_module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        passes, builder = self._codegen._module_pass_manager()
+        passes.run(self._final_module, builder)
+
+
+class KernelCompiler(_Translator):
+    def __init__(self, typing: Any, target: Any, _: None, *others: Any) -> None:
+        library = _OptimisedOnce(target.codegen(), "kernel")
+        library.enable_object_caching()
+        super().__init__(_Typing(), target, library, *others)
+
+
+class _Unoptimised(_OptimisedOnce):
     """It links nothing in, since a function would be copied once for each level of its callers. See `link`."""
 
     def add_ir_module(self, ir_module: Any) -> None:
@@ -79,9 +97,6 @@ class _Unoptimised(JITCodeLibrary):
                 function.attributes.add("noinline")
                 function.attributes.alignstack = 64  # Otherwise vectors spill to slots that straddle cache lines.
         super().add_ir_module(ir_module)
-
-    def _optimize_functions(self, ll_module: Any) -> None:
-        ll_module.data_layout = self._codegen._data_layout
 
     def finalize(self) -> None:
         self._finalized = True
