@@ -58,6 +58,9 @@ class Reader(Protocol):
     def read(self, offset: int, size: int) -> ByteArray:
         """So many bytes, or those up to the end of the file, and then PADDING. The array is the caller's."""
 
+    def read_bytes(self, offset: int, size: int) -> bytes:
+        """The same without the padding."""
+
 
 Cutter = Callable[[Reader, int], Piece]
 """Gives a file's n-th piece, which lies about `n * piece_bytes` in. Every byte is in exactly one piece.

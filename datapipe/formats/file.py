@@ -13,7 +13,7 @@ import numpy as np
 
 from datapipe.board.order import first_clean_cut, mark_order
 from datapipe.errors import DataError
-from datapipe.formats.base import PADDING, Cutter, Decoded, Fault, Piece
+from datapipe.formats.base import Cutter, Decoded, Fault, Piece
 from datapipe.formats.readers import DiskReader, ForwardReader, SteppedFile, unreadable
 from datapipe.formats.scale import scale_scores
 from datapipe.formats.seal import Seal
@@ -119,10 +119,7 @@ class DataFile:
     def _step(self, offset: int) -> bytes:
         """The next bytes of a compressed file. A seal tests them before the decompressor sees them."""
         with self.on_disk() as reader:
-            if self.seal:
-                data = self.seal.read(reader, self.size, offset)
-            else:
-                data = reader.read(offset, _STEP)[:-PADDING].tobytes()
+            data = self.seal.read(reader, self.size, offset) if self.seal else reader.read_bytes(offset, _STEP)
         self.bytes_read = offset + len(data)
         return data
 

@@ -13,20 +13,17 @@ from datapipe.formats.unpack import Broken
 from datapipe.jit.arena import Arena
 from datapipe.jit.compile import ByteArray
 
+_ZEROS = bytes(PADDING)
+
 
 def unreadable(place: str, error: OSError) -> DataError:
     return DataError(f"{place}: {error.strerror or error}")
 
 
-def _padded(data: ByteArray, size: int) -> ByteArray:
-    data[size : size + PADDING] = 0
-    return data[: size + PADDING]
-
-
-def _seek_and_read(descriptor: int, buffers: list[ByteArray], offset: int) -> int:
+def _seek_and_read(descriptor: int, buffers: list[memoryview], offset: int) -> int:
     with open(descriptor, "rb", buffering=0, closefd=False) as file:
         file.seek(offset)
-        return file.readinto(buffers[0].data)
+        return file.readinto(buffers[0])
 
 
 # Each call to the system gives up the GIL, and must win it back from a busy caller. Windows lacks the single one.
@@ -52,17 +49,26 @@ class DiskReader:
     def read(self, offset: int, size: int) -> ByteArray:
         size = max(min(size, self._size - offset), 0)
         data = self._arena.take(size + PADDING)
-        done = 0
-        while done < size:
+        view = data.data
+        self._fill(view[:size], offset)
+        view[size:] = _ZEROS
+        return data
+
+    def read_bytes(self, offset: int, size: int) -> bytes:
+        data = bytearray(max(min(size, self._size - offset), 0))
+        self._fill(memoryview(data), offset)
+        return bytes(data)
+
+    def _fill(self, view: memoryview, offset: int) -> None:
+        while view:
             try:
-                count = _read_at(self._descriptor, [data[done:size]], offset + done)
+                count = _read_at(self._descriptor, [view], offset)
             except OSError as error:
-                raise unreadable(f"{self._name}: offset {offset + done}", error) from None
+                raise unreadable(f"{self._name}: offset {offset}", error) from None
             if not count:
                 now = os.fstat(self._descriptor).st_size
                 raise DataError(f"{self._name}: the file shrank from {self._size} to {now} bytes during the run")
-            done += count
-        return _padded(data, size)
+            view, offset = view[count:], offset + count
 
 
 class SteppedFile(io.RawIOBase):
@@ -105,7 +111,11 @@ class ForwardReader:
         size = max(min(size, self.end - offset), 0)
         data = self._arena.take(size + PADDING)
         data[:size] = np.frombuffer(self._kept, np.uint8)[offset - self._start :][:size]
-        return _padded(data, size)
+        data[size:] = 0
+        return data
+
+    def read_bytes(self, offset: int, size: int) -> bytes:
+        return self.read(offset, size)[:-PADDING].tobytes()
 
     def forget(self, offset: int) -> None:
         offset = min(offset, self.end)

@@ -128,7 +128,7 @@ class Seal:
     def read(self, reader: Reader, size: int, start: int) -> bytes:
         """The range that begins at `start`, or nothing at the file's end. Raises EOFError if it fails its sum."""
         for _, end, wanted in self._within(start, start + 1):
-            data = reader.read(start, end - start)[:-PADDING].tobytes()
+            data = reader.read_bytes(start, end - start)
             if xxh3_64_intdigest(data) == wanted:
                 return data
         if start == size == self.size:

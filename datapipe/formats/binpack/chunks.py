@@ -59,16 +59,12 @@ def _magics(reader: Reader, start: int, stop: int) -> list[int]:
     return [start + at for at in found[: _find_magic(data, found)].tolist()]
 
 
-def _peek(reader: Reader, offset: int, size: int) -> bytes:
-    return reader.read(offset, size)[:-PADDING].tobytes()
-
-
 def _is_anchor(reader: Reader, at: int) -> bool:
     """Whether the `BINP` at an offset is followed, where its chunk would end, by another or by the file's end."""
-    size = int.from_bytes(_peek(reader, at + len(MAGIC), 4), "little")
+    size = int.from_bytes(reader.read_bytes(at + len(MAGIC), 4), "little")
     if size > MAX_CHUNK:
         return False
-    after = _peek(reader, at + HEADER_BYTES + size - 1, 1 + len(MAGIC))
+    after = reader.read_bytes(at + HEADER_BYTES + size - 1, 1 + len(MAGIC))
     return len(after) == 1 or after[1:] == MAGIC
 
 
@@ -84,13 +80,13 @@ def _end_of_data(reader: Reader, start: int, stop: int) -> int:
     """`stop`, or the file's end if that is sooner."""
     while start < stop:
         middle = (start + stop) // 2
-        start, stop = (middle + 1, stop) if _peek(reader, middle, 1) else (start, middle)
+        start, stop = (middle + 1, stop) if reader.read_bytes(middle, 1) else (start, middle)
     return start
 
 
 def _segment(reader: Reader, at: int) -> _Segment | None:
     """What begins at an offset where a chunk should; None at the file's end."""
-    header = _peek(reader, at, HEADER_BYTES)
+    header = reader.read_bytes(at, HEADER_BYTES)
     if not header:
         return None
     size = int.from_bytes(header[len(MAGIC) :], "little")
@@ -103,7 +99,7 @@ def _segment(reader: Reader, at: int) -> _Segment | None:
         damage = f"a chunk of {size} bytes is past the limit of {MAX_CHUNK >> 20} MiB"
     else:
         end = at + HEADER_BYTES + size
-        after = _peek(reader, end - 1, 1 + len(MAGIC))
+        after = reader.read_bytes(end - 1, 1 + len(MAGIC))
         if len(after) == 1 or after[1:] == MAGIC:
             return _Segment(at, end)
         if after and _next_magic(reader, at + 1, end, anchor=True) is None:
