@@ -20,9 +20,18 @@ from timing import best_seconds, binpack_parser, repeated
 
 import datapipe as dp
 from datapipe.formats import readers
+from datapipe.formats.binpack import chunks
 from datapipe.jit import crew
 
 _BATCHES = 305  # A whole number of windows, near enough, since work comes in waves of one.
+_WITHOUT_THE_GIL = (
+    (crew, "_serve"),
+    (crew, "_wait"),
+    (chunks, "_find_magic"),
+    (readers, "_read_at"),
+    (os, "open"),
+    (os, "close"),
+)
 _FIRST_BATCH = "import sys, datapipe as dp; next(dp.Stream(sys.argv[1]).open())"
 _MEMORY = """
 import itertools, sys, datapipe as dp
@@ -63,7 +72,7 @@ def spin(seconds: float) -> None:
 
 @contextlib.contextmanager
 def parallel_seconds() -> Iterator[list[float]]:
-    """Collect the processor time that workers spend in kernels and in reading, where they do not hold the GIL."""
+    """Collect the processor time spent without the GIL: in kernels, in waiting for them, and on files."""
     spent: list[float] = []
 
     def timed(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -75,10 +84,9 @@ def parallel_seconds() -> Iterator[list[float]]:
 
         return call
 
-    with (
-        mock.patch.object(crew, "_serve", timed(crew._serve)),
-        mock.patch.object(readers, "_read_at", timed(readers._read_at)),
-    ):
+    with contextlib.ExitStack() as patches:
+        for owner, name in _WITHOUT_THE_GIL:
+            patches.enter_context(mock.patch.object(owner, name, timed(getattr(owner, name))))
         yield spent
 
 

@@ -181,6 +181,11 @@ class Crew(Workers):
         self._tickets = _Tickets()
         super().__init__(threads, self._tickets)
 
+    @property
+    def has_backlog(self) -> bool:
+        """Whether calls that are not urgent were waiting a moment ago."""
+        return bool(self._tickets.queue.item(_OTHERS))
+
     def start(self, function: Deferrable, *arguments: Any, urgent: bool = False, keep: object = None) -> Call:
         """The arguments and `keep` stay alive until the call's result has been taken, or the crew has stopped."""
         call, tickets = function.written(arguments), self._tickets

@@ -50,16 +50,7 @@ class BatchCutter:
         self.warnings: list[str] = []
 
     def next(self) -> Batch:
-        self._order_ahead()
-        if not self._orders:
-            assert self._end
-            if isinstance(self._end, StopIteration):
-                self._pass(self._uncut)  # Windows without rows still have counts.
-            raise self._end
-        order = self._orders[0]
-        while order.tasks:
-            check_encoded(order.bundle.rows, order.tasks[0].result())
-            del order.tasks[0]
+        order = self._orders[0] if self._orders and self._orders[0].served else self._next_order()
         start, stop = order.served, min(order.served + self._batch_size, order.size)
         batch = order.bundle.batch(start, stop)
         self._pass(order.stretches)
@@ -80,6 +71,20 @@ class BatchCutter:
         self._uncut.clear()
         self._arena.release()
         self._end = StopIteration()
+
+    def _next_order(self) -> _Order:
+        self._order_ahead()
+        if not self._orders:
+            assert self._end
+            if isinstance(self._end, StopIteration):
+                self._pass(self._uncut)  # Windows without rows still have counts.
+            raise self._end
+        order = self._orders[0]
+        if len(self._orders) > 1 and self._workers.has_backlog and not order.tasks[-1].done():
+            self._orders[1].tasks[-1].result()  # Wake once for both, since the workers have other things to do.
+        for task in order.tasks:
+            check_encoded(order.bundle.rows, task.result())
+        return order
 
     def _pass(self, stretches: "list[Stretch] | deque[Stretch]") -> None:
         for window, _, stop in stretches:

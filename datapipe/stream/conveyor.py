@@ -15,14 +15,15 @@ _LOADED_TOGETHER = 6
 _MOST_AWAITED = 8  # Each takes its memory from the start.
 
 
-def _load(tasks: list[Task]) -> list[tuple[Task, Piece | Exception]]:
+def _load(tasks: list[Task]) -> deque[tuple[Task, Piece | Exception]]:
     """An error takes its piece's place, to be raised in its turn."""
-    loaded: list[tuple[Task, Piece | Exception]] = []
+    loaded: deque[tuple[Task, Piece | Exception]] = deque()
     for task in tasks:
         try:
             loaded.append((task, task.load()))
         except Exception as error:
-            return [*loaded, (task, error)]
+            loaded.append((task, error))
+            break
     return loaded
 
 
@@ -44,7 +45,7 @@ class CompiledConveyor(Conveyor):
         self._reader, self._crew, self._ahead = reader, crew, ahead
         groups = iter(lambda: list(itertools.islice(tasks, _LOADED_TOGETHER)), [])
         loads = crew.in_order((functools.partial(_load, group) for group in groups), -(-ahead // 3))
-        self._loaded = itertools.chain.from_iterable(loads)
+        self._loaded = (group.popleft() for group in loads for _ in range(len(group)))
         self._running: deque[tuple[Task, Sifting | Exception]] = deque()
 
     def take(self, wanted: int) -> Sifted:
