@@ -64,6 +64,7 @@ class Arena:
         self._purpose = purpose
         self._spare: defaultdict[int, list[_Slab]] = defaultdict(list)
         self._lent: dict[int, tuple[weakref.ref[Any], _Slab]] = {}
+        self._parts: dict[str, Arena] = {}
         self._released = threading.Event()
         spare, lent, released = self._spare, self._lent, self._released
 
@@ -76,10 +77,16 @@ class Arena:
 
         self._give_back = give_back
 
+    def part(self, name: str) -> "Arena":
+        """For another use. Pages stay resident once written, so a slab should be filled about as far each time."""
+        if name not in self._parts:
+            self._parts.setdefault(name, Arena(self._purpose and f"{self._purpose} {name}"))
+        return self._parts[name]
+
     @functools.cached_property
     def scratch(self) -> "Arena":
-        """For memory that a task gives back before it ends, so that the pages it touches are not lent to results."""
-        return Arena(self._purpose and f"{self._purpose} scratch")
+        """For memory that a task gives back before it ends."""
+        return self.part("scratch")
 
     def take(self, size: int) -> ByteArray:
         if size < _SMALL:
@@ -115,5 +122,5 @@ class Arena:
                 while slab := slabs.pop():
                     if self._purpose:
                         _leave(slab)
-        if scratch := self.__dict__.get("scratch"):
-            scratch.release()
+        for part in list(self._parts.values()):
+            part.release()

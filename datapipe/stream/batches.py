@@ -85,7 +85,7 @@ class Batches:
             reader = PieceReader(stream, sifter, workers, rank, world_size)
             reader.compile([one.file for one in self._inputs], len(feeds) > 1 or any(feed.shared for feed in feeds))
             mixer = Mixer(feeds, list(filter(None, weights or [1.0])), reader, workers, progress.place, epochs)
-            settler = Settler(stream, rank, mixer, workers, arena, progress)
+            settler = Settler(stream, rank, mixer, workers, arena.part("picks"), progress)
             settler.compile()
             maker = WindowMaker(stream, rank, sifter.rule_names, mixer, settler, progress)
         except BaseException:

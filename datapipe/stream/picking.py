@@ -59,15 +59,17 @@ def start_copies(crew: Crew, arena: Arena, members: list[Member], takes: Int64Ar
     """`takes` has a row for each member, with a count for each bin."""
     sizes, bin_count = takes.sum(axis=1).tolist(), takes.shape[1]
     rows, bins = take_rows(arena, sum(sizes)), arena.take(4 * sum(sizes)).view(np.int32)
-    shares, calls, start = [], [], 0
-    for (survivors, source, key, round), take, size in zip(members, takes, sizes, strict=True):
-        share = Share(rows[start : start + size], bins[start : start + size], source)
-        memory = arena.scratch.take(8 * (size + 2) + 4 * (bin_count + len(survivors.bins)))
-        scratch, picks = memory[8 * (size + 2) :].view(np.int32), np.ndarray(size + 2, np.int64, memory)
-        given = survivors.rows, survivors.bins, survivors.have, take, key, round
-        calls.append(crew.start(copy_picks, *given, scratch, picks, share.rows, share.bins, urgent=True))
+    needs = [
+        size + 2 + (bin_count + len(one.survivors.bins) + 1) // 2 for one, size in zip(members, sizes, strict=True)
+    ]
+    spare = arena.scratch.take(8 * sum(needs)).view(np.int64)
+    shares, calls = [], []
+    for (survivors, source, key, round), take, size, need in zip(members, takes, sizes, needs, strict=True):
+        share, picks, scratch = Share(rows[:size], bins[:size], source), spare[: size + 2], spare[size + 2 : need]
+        given = survivors.rows, survivors.bins, survivors.have, take, key, round, scratch.view(np.int32), picks
+        calls.append(crew.start(copy_picks, *given, share.rows, share.bins, urgent=True))
         shares += [share] * bool(size)
-        start += size
+        rows, bins, spare = rows[size:], bins[size:], spare[need:]
     return shares, calls
 
 
