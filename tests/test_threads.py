@@ -38,6 +38,14 @@ def test_memory_passes_to_the_next_arena_only_once_no_view_of_it_is_alive():
     assert Arena("a test").take(1 << 20).ctypes.data == address
 
 
+def test_spare_memory_serves_a_size_down_to_half_its_own_but_no_other_use():
+    arena = Arena()
+    address = arena.take(4 << 20).ctypes.data
+    assert arena.take(2 << 20).ctypes.data == address
+    assert arena.take(1 << 20).ctypes.data != address
+    assert arena.part("another use").take(4 << 20).ctypes.data != address
+
+
 def test_a_thread_ends_though_another_has_cleared_away_the_job_that_woke_it():
     class SlowTickets(queue.SimpleQueue):
         def get(self):

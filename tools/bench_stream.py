@@ -34,9 +34,11 @@ _WITHOUT_THE_GIL = (
 )
 _FIRST_BATCH = "import sys, datapipe as dp; next(dp.Stream(sys.argv[1]).open())"
 _MEMORY = """
-import itertools, sys, datapipe as dp
-for batch in itertools.islice(dp.Stream(sys.argv[1]).open(threads=int(sys.argv[2])), 1500): pass
-print(next(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")))
+import itertools, sys, time, datapipe as dp
+batches = dp.Stream(sys.argv[1]).open(threads=int(sys.argv[2]))
+for batch in itertools.islice(batches, 3000): pass
+for batch in itertools.islice(batches, 200): time.sleep(0.04)  # A slow consumer lets every queue fill.
+print(next(1024 * int(line.split()[1]) for line in open("/proc/self/status") if line.startswith("VmHWM")))
 """
 
 
@@ -127,10 +129,10 @@ def main() -> None:
 
         if sys.platform == "linux":
             for name, file, threads in (("", path, 2), (", ten times the data", larger, 2), ("", larger, 32)):
-                print(f"peak memory, {threads} threads{name}: {int(python('-c', _MEMORY, file, threads)) / 1e3:.0f} MB")
+                print(f"peak memory, {threads} threads{name}: {int(python('-c', _MEMORY, file, threads)) / 1e6:.0f} MB")
             with tempfile.TemporaryDirectory() as cache:
                 peak = int(python("-c", _MEMORY, path, 2, NUMBA_CACHE_DIR=cache))
-                print(f"peak memory, 2 threads, in the run that compiles: {peak / 1e3:.0f} MB")
+                print(f"peak memory, 2 threads, in the run that compiles: {peak / 1e6:.0f} MB")
 
 
 if __name__ == "__main__":

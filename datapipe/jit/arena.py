@@ -93,7 +93,7 @@ class Arena:
             return np.empty(size, np.uint8)
         rounded = 1 << (size - 1).bit_length()
         try:
-            slab = self._spare[rounded].pop()
+            slab = (self._spare[rounded] or self._spare[2 * rounded]).pop()  # So that rare sizes add no slabs.
         except IndexError:
             slab = _new_slab(rounded, self._purpose)
         slab.used = max(slab.used, size)

@@ -44,12 +44,15 @@ class BatchCutter:
         self._uncut: deque[Stretch] = deque()
         self._rows_uncut = 0
         self._skip = offset
+        self._newest: Window | None = None
         self._end: BaseException | None = None
         self.window: Window | None = None
         self.offset = offset
         self.warnings: list[str] = []
 
     def next(self) -> Batch:
+        if self.window is self._newest:
+            self._supply.go_on()
         order = self._orders[0] if self._orders and self._orders[0].served else self._next_order()
         start, stop = order.served, min(order.served + self._batch_size, order.size)
         batch = order.bundle.batch(start, stop)
@@ -69,6 +72,7 @@ class BatchCutter:
     def clear(self) -> None:
         self._orders.clear()
         self._uncut.clear()
+        self._newest = None
         self._arena.release()
         self._end = StopIteration()
 
@@ -101,6 +105,10 @@ class BatchCutter:
         else:
             if self._skip:
                 self.window = made
+            self._newest = made
+            # With few older rows left, the next window can wait for their memory. Otherwise that would idle workers.
+            if 3 * (self._rows_ordered + self._rows_uncut) >= made.size:
+                self._supply.go_on()
             self._uncut.append(Stretch(made, self._skip, made.size))
             self._rows_uncut += made.size - self._skip
             self._skip = 0

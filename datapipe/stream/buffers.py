@@ -27,21 +27,26 @@ class WindowMaker:
         self._damage = Damage(stream.on_error)
         self._damage.ranges, self._damage.bytes = progress.tally.lost_ranges, progress.tally.lost_bytes
         self._warnings: list[str] = []
-        self._piece_rows = BUFFER_ROWS  # The survivors that a piece is expected to have.
+        self._all_rows = self._all_pieces = 0
 
-    def windows(self, epochs: int | None) -> Generator[Window, None, None]:
+    def windows(self, epochs: int | None) -> Generator[Window | None, None, None]:
+        """Before each window comes None, when its first buffer has been read and it is about to take memory."""
         progress = self._progress
         while epochs is None or progress.epoch < epochs:
-            yield self._window()
+            yield from self._window()
 
-    def _window(self) -> Window:
+    def _window(self) -> Generator[Window | None, None, None]:
         """An epoch's end also ends a window, so that epochs do not mix."""
         progress = self._progress
         shares: list[Share] = []
         before, settler, rows = progress.copy(), self._settler, 0
         while rows < WINDOW_ROWS and not self._mixer.epoch_ended:
             settler.make_room()
-            picked = settler.settle(self._buffer(), self._warnings)
+            members = self._buffer()
+            if progress.place.buffers == before.place.buffers:
+                yield None
+            picked = settler.settle(members, self._warnings)
+            del members
             shares += picked
             rows += sum(len(share.rows) for share in picked)
             if picked and settler.weights is not None:  # A window has one set of weights.
@@ -54,13 +59,14 @@ class WindowMaker:
         warnings, self._warnings = self._warnings, []
         window = Window(shares, key, before, progress.copy(), settler.weights, warnings)
         settler.wait()
-        return window
+        yield window
 
     def _buffer(self) -> list[Member]:
         members: list[Member] = []
         tally, mixer, rows, pieces = self._progress.tally, self._mixer, 0, 0
         while not mixer.epoch_ended and len(members) * len(tally.served) < _BUFFER_COUNTS:
-            for task, survivors, _, piece, faults in mixer.take(max(BUFFER_ROWS - rows, 0) // self._piece_rows + 1):
+            wanted = max(BUFFER_ROWS - rows, 0) * self._all_pieces // (self._all_rows + 1) + 1
+            for task, survivors, _, piece, faults in mixer.take(wanted):
                 if piece:
                     self._meet_damage(task.input.file, piece, faults)
                 tally.source_read[task.input.source] += survivors.read
@@ -69,7 +75,7 @@ class WindowMaker:
                     key = draw(self._stream.seed, "pick", task.input.number, task.piece)
                     members.append(Member(survivors, task.input.source, key, task.round))
                 rows, pieces = rows + len(survivors.rows), pieces + 1
-            self._piece_rows = rows // pieces + 1
+                self._all_rows, self._all_pieces = self._all_rows + len(survivors.rows), self._all_pieces + 1
             remainder_is_small = len(self._progress.place.read) == 1 and 4 * task.left * rows < pieces * BUFFER_ROWS
             if rows >= BUFFER_ROWS * (1.25 if remainder_is_small else 1):
                 break

@@ -14,17 +14,20 @@ _GRACE_SECONDS = 0.5
 class Supply:
     """Owns every thread of a stream. None of them knows the iterator, so dropping that can stop them."""
 
-    def __init__(self, windows: Generator[Window, None, None], workers: Workers, arena: Arena) -> None:
+    def __init__(self, windows: Generator[Window | None, None, None], workers: Workers, arena: Arena) -> None:
         self._workers, self._arena = workers, arena
         self._made: queue.SimpleQueue[Window | BaseException | None] = queue.SimpleQueue()
         self._wanted: queue.SimpleQueue[bool] = queue.SimpleQueue()
+        self._wanted.put(True)  # A window needs one to begin, and another to take its memory.
+        self._held = False
         self._thread = threading.Thread(target=self._make, args=(windows,), name="datapipe-windows", daemon=True)
         self._thread.start()
 
-    def _make(self, windows: Generator[Window, None, None]) -> None:
+    def _make(self, windows: Generator[Window | None, None, None]) -> None:
         try:
             for window in windows:
-                self._made.put(window)
+                if window:
+                    self._made.put(window)
                 del window
                 if not self._wanted.get():
                     break
@@ -39,10 +42,20 @@ class Supply:
         return not self._made.empty()
 
     def take(self) -> Window | BaseException | None:
-        """Wait for the next window, or for the error or the end that comes in its place."""
+        """Wait for the next window, or for the error or the end that comes in its place.
+
+        The one after it is begun, but takes no memory until `go_on` or the next `take`.
+        """
+        self.go_on()
         made = self._made.get()
         self._wanted.put(True)
+        self._held = True
         return made
+
+    def go_on(self) -> None:
+        if self._held:
+            self._held = False
+            self._wanted.put(True)
 
     def stop(self, *, wait: bool) -> None:
         """Waiting is bounded, since a thread may be stuck reading a pipe or in a user's rule."""
