@@ -24,10 +24,10 @@ def main() -> None:
             command(["check", "--seal", str(path)])
         (sealed,), (bare,) = (open_files([dp.Source(path)], Arena(), use_seals=use) for use in (True, False))
         sifter = Sifter(dp.Skip(), PIECE_COUNT, Arena())
-        jobs = {
+        jobs = {  # Each load follows a decoding, as in a real run, so that neither finds the caches warmer.
             "sealed": lambda: sealed.load(1),
-            "bare": lambda: bare.load(1),
             "dp.read": lambda: bare.decode(bare.load(1)),
+            "bare": lambda: bare.load(1),
             "a stream's decoding and rules alone": lambda: sifter.sift_binpack(bare.load(1), 0),
         }
         seconds = best_seconds(jobs, 20 * arguments.rounds)
