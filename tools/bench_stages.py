@@ -15,7 +15,7 @@ from datapipe.formats.binpack.decode import check_runs
 from datapipe.formats.file import open_files
 from datapipe.jit.arena import Arena
 from datapipe.stream.buffers import WINDOW_ROWS
-from datapipe.stream.bundle import Filler
+from datapipe.stream.bundle import BundleFiller
 from datapipe.stream.matcher import Matcher
 from datapipe.stream.picking import copy_picks
 from datapipe.stream.progress import Progress
@@ -48,7 +48,7 @@ def main() -> None:
     shares = [Share(part, share.bins, 0) for part in rows]
     window = Window(shares, 0, progress, progress, None, [])
 
-    def fill(filler: Filler, batches: int) -> None:
+    def fill(filler: BundleFiller, batches: int) -> None:
         bundles = [filler.new(BATCH, arena) for _ in range(min(batches, 6))]
         for number in range(batches):
             function, *given = filler.call(bundles[number % len(bundles)], 0, BATCH, window.shuffle, number * BATCH)
@@ -61,7 +61,7 @@ def main() -> None:
         "match": (match, len(survivors.rows), len(survivors.rows) / survivors.read),
     }
     for name, batches in FEATURES.items():
-        job = functools.partial(fill, Filler(feature_set(name) if name else None), batches)
+        job = functools.partial(fill, BundleFiller(feature_set(name) if name else None), batches)
         stages[f"shuffle and encode {name}" if name else "shuffle"] = job, batches * BATCH, picked / survivors.read
     jobs = {name: job for name, (job, _, _) in stages.items()} | {"copy": lambda: np.copyto(large[0], large[1])}
     seconds = best_seconds(jobs, 4 * arguments.rounds)

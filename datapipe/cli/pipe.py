@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 
 from datapipe.cli.options import UsageError, add_reading, add_sampling, match_from, positive, sources_from, usage_errors
 from datapipe.formats.table import check_format_name
-from datapipe.threads import thread_count
 
 if TYPE_CHECKING:
+    from datapipe.integrations.packing import Packer
     from datapipe.stream.batches import Batches
     from datapipe.stream.recipe import Stream
 
@@ -56,7 +56,7 @@ def _stream(arguments: argparse.Namespace) -> "Stream":
     as_given = ("batch_size", "skip", "seed", "holdout", "split", "on_error")
     return Stream(
         weights or sources,
-        features=None,  # Frames are encoded as they are packed.
+        features=None,  # Frames are encoded by the packer.
         match=match_from(arguments, mode="weigh" if arguments.weigh else "pick"),
         **{name: getattr(arguments, name) for name in as_given},
     )
@@ -69,16 +69,22 @@ def _widen_pipe() -> None:
         fcntl.fcntl(sys.stdout.fileno(), fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
 
 
-def _write_frames(batches: "Batches", arguments: argparse.Namespace) -> None:
+def _packer(name: str) -> "Packer":
     from datapipe.features.sets import feature_set
+    from datapipe.integrations.frames import check_features
+    from datapipe.integrations.packing import Packer
+
+    features = feature_set(name)
+    check_features(features)
+    return Packer(features)
+
+
+def _write_frames(batches: "Batches", packer: "Packer", batch_size: int) -> None:
     from datapipe.formats.sink import Sink
-    from datapipe.integrations.frames import check_features, frames
+    from datapipe.integrations.frames import frames
 
     sink = Sink(sys.stdout.buffer, "standard output", "", 1)
-    with usage_errors():
-        features = feature_set(arguments.features)
-        check_features(features)
-    for part in frames(batches, features, arguments.batch_size, thread_count(arguments.threads)):
+    for part in frames(batches, packer, batch_size):
         sink.write(part)
 
 
@@ -94,6 +100,7 @@ def _write_records(batches: "Batches", arguments: argparse.Namespace) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from datapipe.formats.table import identify, load_format
+    from datapipe.stream.batches import Batches
 
     with usage_errors():
         record_format, compression = None, ""
@@ -104,9 +111,13 @@ def run(arguments: argparse.Namespace) -> int:
                 raise UsageError(f"the {name} format can be read but not written")
         if sys.stdout.isatty() and (compression or not (record_format and record_format.text)):
             raise UsageError("this output is not text: send it to a program or a file, or look at it with --to plain")
-        as_given = ("threads", "epochs", "rank", "world_size")
-        batches = _stream(arguments).open(**{name: getattr(arguments, name) for name in as_given})
+        packer = None if record_format else _packer(arguments.features)
+        opening = {name: getattr(arguments, name) for name in ("threads", "epochs", "rank", "world_size")}
+        batches = Batches(_stream(arguments), **opening, state=None, filler=packer)
     with batches:
         _widen_pipe()
-        (_write_records if record_format else _write_frames)(batches, arguments)
+        if packer:
+            _write_frames(batches, packer, arguments.batch_size)
+        else:
+            _write_records(batches, arguments)
     return 0

@@ -73,18 +73,13 @@ def check_encoded(rows: Rows, row: int) -> None:
         raise DataError(f"{Positions(rows)[row].fens()[0]}: has more than the {threats.WIDTH} threats that fit a row")
 
 
-def encode_into(rows: Rows, features: FeatureSet, white: Int32Array, black: Int32Array) -> None:
-    """The outputs are contiguous, with the set's width and a row for each position."""
-    if lists_pieces(features):
-        _encode_pieces(rows, features.parts[0][0], white, black)
-    else:
-        parts, scratch = joined_arguments(features)
-        check_encoded(rows, _encode_joined(rows, parts, white, black, scratch))
-
-
 def encode(positions: Positions, features: str) -> tuple[Int32Array, Int32Array]:
     """The active inputs from White's perspective and from Black's: a row for each position, padded with -1."""
     rows, chosen = rows_of(positions), feature_set(features)
     white, black = (np.empty((len(rows), chosen.width), np.int32) for _ in range(2))
-    encode_into(rows, chosen, white, black)
+    if lists_pieces(chosen):
+        _encode_pieces(rows, chosen.parts[0][0], white, black)
+    else:
+        parts, scratch = joined_arguments(chosen)
+        check_encoded(rows, _encode_joined(rows, parts, white, black, scratch))
     return white, black

@@ -17,7 +17,7 @@ from datapipe.jit.translation import link, translate
 
 # A call is an array of int64s. These are offsets in bytes; the last three are for whoever queues it.
 _FUNCTION, RESULT, STATE, NEXT, WAITER, _ARGUMENTS = range(0, 48, 8)
-_CALL_BYTES = 1 << 10
+_CALL_BYTES = 1 << 11
 
 PENDING, RETURNED, RAISED, CANCELLED = range(4)
 """States. Only a test of bounds, under `NUMBA_BOUNDSCHECK=1`, can raise."""

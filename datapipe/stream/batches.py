@@ -19,7 +19,7 @@ from datapipe.stream import state as states
 from datapipe.stream.batch import Batch
 from datapipe.stream.batching import BatchCutter
 from datapipe.stream.buffers import WindowMaker
-from datapipe.stream.bundle import Filler
+from datapipe.stream.bundle import BundleFiller, Filler, compile_filler
 from datapipe.stream.match import as_match, key_of
 from datapipe.stream.mixing import Mixer
 from datapipe.stream.pieces import PieceReader
@@ -55,6 +55,7 @@ class Batches:
         rank: int,
         world_size: int,
         state: Mapping[str, Any] | None,
+        filler: Filler | None = None,
     ) -> None:
         threads = thread_count(threads)
         epochs = None if epochs is None else checks.whole_number("epochs", epochs, 1)
@@ -79,7 +80,8 @@ class Batches:
         offset = 0 if state is None else states.restore(state, self._fingerprint, self._inputs, progress)
         self._first = progress.copy()
 
-        filler = Filler(feature_set(stream.features) if stream.features else None)
+        filler = filler or BundleFiller(feature_set(stream.features) if stream.features else None)
+        compile_filler(filler)
         workers = Crew(threads)
         try:
             reader = PieceReader(stream, sifter, workers, rank, world_size)

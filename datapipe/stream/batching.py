@@ -8,7 +8,7 @@ from datapipe.features.encode import check_encoded
 from datapipe.jit.arena import Arena
 from datapipe.jit.crew import Call, Crew
 from datapipe.stream.batch import Batch
-from datapipe.stream.bundle import Bundle, Filler
+from datapipe.stream.bundle import Filled, Filler
 from datapipe.stream.supply import Supply
 from datapipe.stream.window import Window
 
@@ -24,7 +24,7 @@ class Stretch(NamedTuple):
 
 @dataclass
 class _Order:
-    bundle: Bundle
+    bundle: Filled
     size: int
     stretches: list[Stretch]  # Only a single batch is made of several.
     tasks: list[Call]

@@ -1,6 +1,6 @@
 """The memory of batches, and filling it from a window's shuffle."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,6 +37,30 @@ _ONE = int(np.float32(1).view(np.int32))
 _LABEL_BYTES = 8 + 3 * 4 + 1
 
 
+class Filled(Protocol):
+    """What a filler makes: the memory of some batches."""
+
+    @property
+    def rows(self) -> Rows: ...
+
+    def batch(self, start: int, stop: int) -> Batch: ...
+
+
+class Filler(Protocol):
+    row_bytes: int
+
+    def new(self, size: int, arena: Arena) -> Filled: ...
+
+    def call(self, bundle: Any, at: int, count: int, shuffle: Shuffle, start: int) -> tuple[Any, ...]:
+        """The function and arguments that fill rows from `at` on with the shuffle's from `start` on."""
+
+
+def compile_filler(filler: Filler) -> None:
+    nothing = np.zeros(1, np.int64)
+    function, *arguments = filler.call(filler.new(0, Arena()), 0, 0, Shuffle(0, nothing, nothing, nothing, 0, False), 0)
+    function.written(tuple(arguments))
+
+
 class Bundle(NamedTuple):
     """The arrays of one batch, or of several small ones that are filled together, in one piece of recycled memory."""
 
@@ -63,7 +87,7 @@ class Bundle(NamedTuple):
 
 
 @inline
-def _locate(shuffle: Shuffle, start: int, addresses: Int64Array) -> None:
+def locate(shuffle: Shuffle, start: int, addresses: Int64Array) -> None:
     """The address of each of the shuffle's rows from `start` on."""
     key, ends, origins, first_shares, stretch_bits, _ = shuffle
     permute(ends[-1], key, start, addresses)
@@ -76,7 +100,7 @@ def _locate(shuffle: Shuffle, start: int, addresses: Int64Array) -> None:
 
 
 @inline
-def _gather(bundle: Bundle, row: int, stop: int, weighed: bool) -> Board:
+def gather(bundle: Bundle, row: int, stop: int, weighed: bool) -> Board:
     """Fill in a row but for its features. Until then, its address stands in the place of its piece count."""
     _, _, rows, piece_count, labels, white_to_move = bundle
     ahead = load64(piece_count, min(row + _LOOK_AHEAD, stop - 1))
@@ -99,9 +123,9 @@ def _gather(bundle: Bundle, row: int, stop: int, weighed: bool) -> Board:
 @Deferrable
 def _fill_pieces(bundle: Bundle, at: int, count: int, shuffle: Shuffle, start: int, code: int) -> int:
     """Each row is encoded while later ones are on their way."""
-    _locate(shuffle, start, bundle.piece_count[at : at + count])
+    locate(shuffle, start, bundle.piece_count[at : at + count])
     for row in range(at, at + count):
-        board = _gather(bundle, row, at + count, shuffle.weighed)
+        board = gather(bundle, row, at + count, shuffle.weighed)
         if bundle.white.shape[1]:
             write_pieces(board, code, bundle.white, bundle.black, row)
     return -1
@@ -112,14 +136,14 @@ def _fill_joined(
     bundle: Bundle, at: int, count: int, shuffle: Shuffle, start: int, parts: Int64Array, scratch: Int32Array
 ) -> int:
     stop = at + count
-    _locate(shuffle, start, bundle.piece_count[at:stop])
+    locate(shuffle, start, bundle.piece_count[at:stop])
     for row in range(at, stop):
-        _gather(bundle, row, stop, shuffle.weighed)
+        gather(bundle, row, stop, shuffle.weighed)
     row = write_joined(bundle.rows[at:stop], parts, bundle.white[at:stop], bundle.black[at:stop], scratch)
     return at + row if row >= 0 else -1
 
 
-class Filler:
+class BundleFiller:
     """Makes bundles for a feature set, and says how to fill them."""
 
     def __init__(self, features: FeatureSet | None) -> None:
@@ -127,9 +151,6 @@ class Filler:
         self.row_bytes = ROW_BYTES + _LABEL_BYTES + 8 * self._width
         self._joined = features if features and not lists_pieces(features) else None
         self._code = features.parts[0][0] if features else 0
-        nothing = np.zeros(1, np.int64)
-        function, *arguments = self.call(self.new(0, Arena()), 0, 0, Shuffle(0, nothing, nothing, nothing, 0, False), 0)
-        function.written(tuple(arguments))  # Compiles it before threads start.
 
     def new(self, size: int, arena: Arena) -> Bundle:
         memory, width = arena.take(size * self.row_bytes), self._width
@@ -144,7 +165,6 @@ class Filler:
         )
 
     def call(self, bundle: Bundle, at: int, count: int, shuffle: Shuffle, start: int) -> tuple[Any, ...]:
-        """The function and arguments that fill rows from `at` on with the shuffle's from `start` on."""
         if self._joined:
             return _fill_joined, bundle, at, count, shuffle, start, *joined_arguments(self._joined)
         return _fill_pieces, bundle, at, count, shuffle, start, self._code

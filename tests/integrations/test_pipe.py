@@ -68,6 +68,7 @@ def arrays_of(stream, **options):
     ("arguments", "recipe", "opening", "described"),
     [
         ("", {}, {}, "HalfKAv2_hm 24576 32 16384"),
+        ("--batch-size 130001", {"batch_size": 130001}, {}, "HalfKAv2_hm 24576 32 130001"),  # Filled by three calls.
         (
             "--features Full_Threats+Chess768 --batch-size 1001 --seed 3 --holdout 0.1 --split holdout --match none",
             {"features": "Full_Threats+Chess768", "batch_size": 1001, "seed": 3}
