@@ -123,12 +123,6 @@ def store_row(rows: Rows, row: int, board: Board, label: Label) -> None:
 
 
 @inline
-def copy_row(source: Rows, row: int, target: Rows, to: int) -> None:
-    for word in range(ROW_WORDS):
-        target[to, word] = source[row, word]
-
-
-@inline
 def other_result(result: Word) -> Word:
     """The same result for the other side."""
     return -result & 3

@@ -17,7 +17,7 @@ from datapipe.jit.compile import Int32Array, Int64Array, inline
 from datapipe.jit.memory import load_block, store_lanes
 from datapipe.jit.vectors import lane_bits
 from datapipe.stream.batch import Batch
-from datapipe.stream.bundle import Bundle, BundleFiller, gather, locate
+from datapipe.stream.bundle import Bundle, BundleFiller, gather_row, locate
 from datapipe.stream.window import Shuffle
 
 _SHORT_INPUTS = 1 << 15  # Up to here indices travel in 16 bits: a pipe's cost is its bytes.
@@ -73,7 +73,7 @@ def _pack_pieces(bundle: Bundle, lists: _Lists, call: _Call, code: int) -> int:
     locate(shuffle, start, bundle.piece_count[at:stop])
     end = 2 * at * white.shape[1]
     for row in range(at, stop):
-        write_pieces(gather(bundle, row, stop, shuffle.weighed), code, white, black, 0)
+        write_pieces(gather_row(bundle, row, stop, shuffle.weighed), code, white, black, 0)
         end = _pack(white, black, lists, row, end)
     return -1
 
@@ -84,7 +84,7 @@ def _pack_joined(bundle: Bundle, lists: _Lists, call: _Call, parts: Int64Array, 
     locate(shuffle, start, bundle.piece_count[at:stop])
     end = 2 * at * white.shape[1]
     for row in range(at, stop):
-        gather(bundle, row, stop, shuffle.weighed)
+        gather_row(bundle, row, stop, shuffle.weighed)
         if write_joined(bundle.rows[row : row + 1], parts, white, black, scratch) >= 0:
             return row
         end = _pack(white, black, lists, row, end)

@@ -1,7 +1,6 @@
 """Large arrays whose memory is used again once no view of them is alive. Fresh pages cost more than filling them."""
 
 import contextlib
-import functools
 import mmap
 import threading
 import weakref
@@ -83,7 +82,7 @@ class Arena:
             self._parts.setdefault(name, Arena(self._purpose and f"{self._purpose} {name}"))
         return self._parts[name]
 
-    @functools.cached_property
+    @property
     def scratch(self) -> "Arena":
         """For memory that a task gives back before it ends."""
         return self.part("scratch")

@@ -100,7 +100,7 @@ def locate(shuffle: Shuffle, start: int, addresses: Int64Array) -> None:
 
 
 @inline
-def gather(bundle: Bundle, row: int, stop: int, weighed: bool) -> Board:
+def gather_row(bundle: Bundle, row: int, stop: int, weighed: bool) -> Board:
     """Fill in a row but for its features. Until then, its address stands in the place of its piece count."""
     _, _, rows, piece_count, labels, white_to_move = bundle
     ahead = load64(piece_count, min(row + _LOOK_AHEAD, stop - 1))
@@ -125,7 +125,7 @@ def _fill_pieces(bundle: Bundle, at: int, count: int, shuffle: Shuffle, start: i
     """Each row is encoded while later ones are on their way."""
     locate(shuffle, start, bundle.piece_count[at : at + count])
     for row in range(at, at + count):
-        board = gather(bundle, row, at + count, shuffle.weighed)
+        board = gather_row(bundle, row, at + count, shuffle.weighed)
         if bundle.white.shape[1]:
             write_pieces(board, code, bundle.white, bundle.black, row)
     return -1
@@ -138,7 +138,7 @@ def _fill_joined(
     stop = at + count
     locate(shuffle, start, bundle.piece_count[at:stop])
     for row in range(at, stop):
-        gather(bundle, row, stop, shuffle.weighed)
+        gather_row(bundle, row, stop, shuffle.weighed)
     row = write_joined(bundle.rows[at:stop], parts, bundle.white[at:stop], bundle.black[at:stop], scratch)
     return at + row if row >= 0 else -1
 

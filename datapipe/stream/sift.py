@@ -132,7 +132,7 @@ class Sifter:
             kept = _sift_runs(piece.data, runs, self._judge, key, room)
             if kept != NO_ROOM:
                 break
-        return self._survivors(room, kept), sorted(piece.faults + run_faults(piece.offset, runs))
+        return self._survivors(room, kept), _faults(piece, runs)
 
     def start(self, crew: Crew, piece: Piece, key: int) -> Sifting:
         """With `finish`, as `sift_binpack`. Few survivors get little room, so that they need not be moved after."""
@@ -146,7 +146,7 @@ class Sifter:
         if kept == NO_ROOM:
             survivors, faults = self.sift_binpack(piece, key)
         else:
-            survivors, faults = self._survivors(room, kept), sorted(piece.faults + run_faults(piece.offset, runs))
+            survivors, faults = self._survivors(room, kept), _faults(piece, runs)
         self._densest = max(self._densest, len(survivors.rows) / (piece.size + 1))
         return survivors, faults
 
@@ -191,6 +191,11 @@ class Sifter:
 def _runs_of(piece: Piece) -> Int64Array:
     """A copy, since decoding fills it in."""
     return np.empty((0, RUN_FIELDS), np.int64) if piece.runs is None else piece.runs.copy()
+
+
+def _faults(piece: Piece, runs: Int64Array) -> list[Fault]:
+    """Those of cutting it and of decoding its runs, in file order."""
+    return sorted(piece.faults + run_faults(piece.offset, runs))
 
 
 def _with_bins(rows: int) -> int:
