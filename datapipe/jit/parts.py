@@ -11,6 +11,7 @@ from numba import types
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 
+from datapipe.jit.lowering import call_translated
 from datapipe.jit.translation import link, translate
 
 
@@ -26,7 +27,7 @@ def register_part(function: Callable[..., Any], *, inlined: bool) -> None:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         result = translate(function, signature.args, inlined)
         link(context, result)
-        return context.call_internal(builder, result.fndesc, signature, values)
+        return call_translated(context, builder, result, values)
 
     infer_global(function, types.Function(Template))
     lower_builtin(function, types.VarArg(types.Any))(lower)

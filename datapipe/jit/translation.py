@@ -4,48 +4,13 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from numba import types
 from numba.core import compiler, typed_passes, untyped_passes
 from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler_machinery import PassManager, register_pass
-from numba.core.lowering import Lower
+from numba.core.compiler_machinery import PassManager
 from numba.core.registry import cpu_target
-from numba.core.typing import Context
 
-_resolved: dict[tuple[Any, ...], Any] = {}
-
-
-class _Typing(Context):
-    """Numba's own typing context, but it remembers calls: each one tries dozens of signatures."""
-
-    def __init__(self) -> None:
-        self.__dict__ = cpu_target.typing_context.__dict__
-
-    def resolve_function_type(self, func: Any, args: Any, kws: Any) -> Any:
-        if kws or not isinstance(func, types.Function):
-            return super().resolve_function_type(func, args, kws)
-        key = func, *args
-        if key not in _resolved:
-            _resolved[key] = super().resolve_function_type(func, args, kws)
-        return _resolved[key]
-
-
-class _Lower(Lower):
-    def lower_binop(self, resty: Any, expr: Any, op: Any) -> Any:
-        """Numba's would type each operation again."""
-        context, typing, wanted = self.context, _Typing(), self.fndesc.calltypes[expr]
-        function = typing.resolve_value_type(op)
-        operands = [
-            context.cast(self.builder, self.loadvar(operand.name), self.typeof(operand.name), kind)
-            for operand, kind in zip((expr.lhs, expr.rhs), wanted.args, strict=True)
-        ]
-        emit = context.get_function(function, typing.resolve_function_type(function, wanted.args, {}))
-        return context.cast(self.builder, emit(self.builder, operands), wanted.return_type, resty)
-
-
-@register_pass(mutates_CFG=True, analysis_only=False)
-class _Lowering(typed_passes.NativeLowering):
-    _name, lowering_class = "datapipe_lowering", _Lower
+from datapipe.jit.lowering import Lowering, Typing
+from datapipe.jit.passes import AfterTyping, BeforeTyping
 
 
 class _Translator(compiler.CompilerBase):
@@ -56,13 +21,11 @@ class _Translator(compiler.CompilerBase):
         for one in (
             untyped_passes.TranslateByteCode,
             untyped_passes.FixupArgs,
-            untyped_passes.IRProcessing,
             untyped_passes.GenericRewrites,
-            untyped_passes.ReconstructSSA,
+            BeforeTyping,
             typed_passes.NopythonTypeInference,
-            typed_passes.PreLowerStripPhis,
-            typed_passes.IRLegalization,
-            _Lowering,
+            AfterTyping,
+            Lowering,
             typed_passes.NoPythonBackend,
         ):
             passes.add_pass(one)
@@ -85,7 +48,7 @@ class KernelCompiler(_Translator):
     def __init__(self, typing: Any, target: Any, _: None, *others: Any) -> None:
         library = _OptimisedOnce(target.codegen(), "kernel")
         library.enable_object_caching()
-        super().__init__(_Typing(), target, library, *others)
+        super().__init__(Typing(), target, library, *others)
 
 
 class _Unoptimised(_OptimisedOnce):
@@ -109,7 +72,7 @@ def translate(function: Callable[..., Any], arguments: tuple[Any, ...], inlined:
     flags.error_model, flags.forceinline = "numpy", inlined
     target = cpu_target.target_context
     library = _Unoptimised(target.codegen(), function.__qualname__)
-    return compiler.compile_extra(_Typing(), target, function, arguments, returns, flags, {}, library, _Translator)
+    return compiler.compile_extra(Typing(), target, function, arguments, returns, flags, {}, library, _Translator)
 
 
 def link(context: Any, translated: Any) -> None:
