@@ -11,6 +11,7 @@ import pickle
 import re
 import sys
 from collections.abc import Callable
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,9 @@ from datapipe.atomic import whole_file
 
 _ROOT = Path(__file__).resolve().parents[2]
 _IMPORT = re.compile(r"^from (datapipe[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+
+on_miss: ContextVar[Callable[[], None] | None] = ContextVar("on_miss", default=None)
+"""Called before a kernel is compiled."""
 
 
 def cache_folder() -> Path:
@@ -72,6 +76,8 @@ class KernelCache(caching.NullCache):
             reduced = pickle.loads(self._path(sig, target_context.codegen()).read_bytes())
         except (OSError, EOFError, pickle.UnpicklingError):
             _say_once("compiling for this machine; later runs start at once")
+            if notify := on_miss.get():
+                notify()
             return None
         return compiler.CompileResult._rebuild(target_context, *reduced)
 

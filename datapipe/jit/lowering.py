@@ -39,7 +39,8 @@ class _Lower(Lower):
             for name in names & homes.keys():
                 if homes[name] >= block or homes[name] not in dominators.get(block, ()):  # Blocks are lowered in order.
                     del homes[name]
-        self._singly_assigned_vars, self._blk_local_varmap = set(homes), {}
+        self._singly_assigned_vars = set(homes)
+        self._blk_local_varmap: dict[str, Any] = {}
 
     def lower_binop(self, resty: Any, expr: Any, op: Any) -> Any:
         """Numba's would type each operation again."""
