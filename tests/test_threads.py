@@ -11,7 +11,7 @@ import pytest
 
 from datapipe.jit.arena import Arena
 from datapipe.jit.calls import Deferrable
-from datapipe.jit.crew import Crew
+from datapipe.jit.crew import WORKER, Crew
 from datapipe.threads import Workers
 
 
@@ -87,6 +87,20 @@ def test_a_crew_makes_urgent_calls_then_jobs_then_other_calls_each_in_their_orde
         gate.set()
         assert [one.result() for one in work] == [50, 30, 10, 60, 40, 20]
     assert log.tolist() == [6, 1, 2, 3, 4, 5, 6]
+
+
+@Deferrable
+def join_digits(first, second, third):
+    return 100 * first + 10 * second + third
+
+
+def test_a_call_is_made_again_with_other_first_arguments_and_learns_its_workers_number():
+    with Crew(3) as crew:
+        calls = [crew.start(join_digits, 7, 8, number) for number in range(10)]
+        assert [call.result() for call in calls] == list(range(780, 790))
+        for call in calls:
+            crew.again(call, (WORKER, 5))
+        assert all(call.result() - number in (50, 150, 250) for number, call in enumerate(calls))
 
 
 def test_a_crew_keeps_a_dropped_calls_arrays_until_it_has_stopped():

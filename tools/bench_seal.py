@@ -14,7 +14,8 @@ import datapipe as dp
 from datapipe.cli.main import main as command
 from datapipe.formats.file import open_files
 from datapipe.jit.arena import Arena
-from datapipe.stream.sift import PIECE_COUNT, Sifter
+from datapipe.stream.sift import PIECE_COUNT
+from datapipe.stream.sifter import Sifter
 
 
 def main() -> None:

@@ -19,7 +19,8 @@ from datapipe.stream.bundle import BundleFiller
 from datapipe.stream.matcher import Matcher
 from datapipe.stream.picking import copy_picks
 from datapipe.stream.progress import Progress
-from datapipe.stream.sift import PIECE_COUNT, Sifter
+from datapipe.stream.sift import PIECE_COUNT
+from datapipe.stream.sifter import Sifter
 from datapipe.stream.window import Share, Window
 
 BATCH = 16384
@@ -34,6 +35,7 @@ def main() -> None:
     survivors = sifter.sift_binpack(piece, 0)[0]
     progress = Progress.start(feeds=1, sources=1, rules=0, bins=PIECE_COUNT.size)
     matcher = Matcher(dp.Match(), progress)
+    matcher.serve(survivors.have)
     picked = int(matcher.split(survivors.have[None], 0).sum())
     share = Share(survivors.rows[:picked].copy(), survivors.bins[:picked].copy(), 0)
     scratch = np.empty(PIECE_COUNT.size + len(survivors.rows), np.int32), np.empty(picked + 2, np.int64)
@@ -49,9 +51,9 @@ def main() -> None:
     window = Window(shares, 0, progress, progress, None, [])
 
     def fill(filler: BundleFiller, batches: int) -> None:
-        bundles = [filler.new(BATCH, arena) for _ in range(min(batches, 6))]
+        bundles = [filler.new(BATCH, arena.take(BATCH * filler.row_bytes)) for _ in range(min(batches, 6))]
         for number in range(batches):
-            function, *given = filler.call(bundles[number % len(bundles)], 0, BATCH, window.shuffle, number * BATCH)
+            function, *given = filler.call(number * BATCH, bundles[number % len(bundles)], 0, BATCH, window.shuffle)
             function(*given)
 
     large = np.ones((2, 1 << 28), np.uint8)

@@ -19,19 +19,9 @@ from unittest import mock
 from timing import best_seconds, binpack_parser, repeated
 
 import datapipe as dp
-from datapipe.formats import readers
-from datapipe.formats.binpack import chunks
 from datapipe.jit import crew
 
 _BATCHES = 305  # A whole number of windows, near enough, since work comes in waves of one.
-_WITHOUT_THE_GIL = (
-    (crew, "_serve"),
-    (crew, "_wait"),
-    (chunks, "_find_magic"),
-    (readers, "_read_at"),
-    (os, "open"),
-    (os, "close"),
-)
 _FIRST_BATCH = "import sys, datapipe as dp; next(dp.Stream(sys.argv[1]).open())"
 _MEMORY = """
 import itertools, sys, time, datapipe as dp
@@ -74,7 +64,7 @@ def spin(seconds: float) -> None:
 
 @contextlib.contextmanager
 def parallel_seconds() -> Iterator[list[float]]:
-    """Collect the processor time spent without the GIL: in kernels, in waiting for them, and on files."""
+    """Collect the processor time spent without the GIL: in the workers' kernels, and in waiting for them."""
     spent: list[float] = []
 
     def timed(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -87,8 +77,8 @@ def parallel_seconds() -> Iterator[list[float]]:
         return call
 
     with contextlib.ExitStack() as patches:
-        for owner, name in _WITHOUT_THE_GIL:
-            patches.enter_context(mock.patch.object(owner, name, timed(getattr(owner, name))))
+        for name in ("_serve", "_wait"):
+            patches.enter_context(mock.patch.object(crew, name, timed(getattr(crew, name))))
         yield spent
 
 

@@ -20,6 +20,7 @@ from datapipe.jit.vectors import LANES
 
 STAGE_ROWS = 256  # Small enough to stay in the first-level cache.
 _STRIDE = STAGE_ROWS + 8  # Keeps a row's words in different cache sets.
+STAGE_WORDS = ROW_WORDS * _STRIDE
 
 
 def aligned_words(count: int) -> Int64Array:
@@ -30,7 +31,7 @@ def aligned_words(count: int) -> Int64Array:
 
 
 def new_stage() -> Int64Array:
-    return aligned_words(ROW_WORDS * _STRIDE)
+    return aligned_words(STAGE_WORDS)
 
 
 @inline

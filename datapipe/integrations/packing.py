@@ -10,10 +10,9 @@ from numpy.typing import NDArray
 from datapipe.board.record import Rows
 from datapipe.features.encode import joined_arguments, lists_pieces, write_joined, write_pieces
 from datapipe.features.sets import FeatureSet
-from datapipe.jit.arena import Arena
 from datapipe.jit.bits import popcount
 from datapipe.jit.calls import Deferrable
-from datapipe.jit.compile import Int32Array, Int64Array, inline
+from datapipe.jit.compile import ByteArray, Int32Array, Int64Array, inline
 from datapipe.jit.memory import load_block, store_lanes
 from datapipe.jit.vectors import lane_bits
 from datapipe.stream.batch import Batch
@@ -62,14 +61,13 @@ class _Call(NamedTuple):
     at: int
     stop: int
     shuffle: Shuffle
-    start: int
     white: Int32Array  # One row, which never leaves the cache.
     black: Int32Array
 
 
 @Deferrable
-def _pack_pieces(bundle: Bundle, lists: _Lists, call: _Call, code: int) -> int:
-    at, stop, shuffle, start, white, black = call
+def _pack_pieces(start: int, bundle: Bundle, lists: _Lists, call: _Call, code: int) -> int:
+    at, stop, shuffle, white, black = call
     locate(shuffle, start, bundle.piece_count[at:stop])
     end = 2 * at * white.shape[1]
     for row in range(at, stop):
@@ -79,8 +77,8 @@ def _pack_pieces(bundle: Bundle, lists: _Lists, call: _Call, code: int) -> int:
 
 
 @Deferrable
-def _pack_joined(bundle: Bundle, lists: _Lists, call: _Call, parts: Int64Array, scratch: Int32Array) -> int:
-    at, stop, shuffle, start, white, black = call
+def _pack_joined(start: int, bundle: Bundle, lists: _Lists, call: _Call, parts: Int64Array, scratch: Int32Array) -> int:
+    at, stop, shuffle, white, black = call
     locate(shuffle, start, bundle.piece_count[at:stop])
     end = 2 * at * white.shape[1]
     for row in range(at, stop):
@@ -115,19 +113,18 @@ class Packer:
     def __init__(self, features: FeatureSet) -> None:
         self.features, self._plain = features, BundleFiller(None)
         self.index = np.dtype("<i2" if features.inputs <= _SHORT_INPUTS else "<i4")
-        self._list_bytes = 8 + 2 + 2 * features.width * self.index.itemsize
-        self.row_bytes = self._plain.row_bytes + self._list_bytes
+        self._list_bytes = 2 * features.width * self.index.itemsize, 8, 8  # Counts are padded, to align what follows.
+        self.row_bytes = self._plain.row_bytes + sum(self._list_bytes)
 
-    def new(self, size: int, arena: Arena) -> _PackedBundle:
-        memory = arena.part("lists").take(size * self._list_bytes)
-        ends, indices, counts = np.split(memory, [8 * size, len(memory) - 2 * size])
+    def new(self, size: int, memory: ByteArray) -> _PackedBundle:
+        indices, ends, counts, plain = np.split(memory, size * np.cumsum(self._list_bytes))
         lists = _Lists(indices.view(self.index), counts.view(np.uint16), ends.view(np.int64))
-        return _PackedBundle(self._plain.new(size, arena), lists)
+        return _PackedBundle(self._plain.new(size, plain), lists)
 
-    def call(self, bundle: _PackedBundle, at: int, count: int, shuffle: Shuffle, start: int) -> tuple[Any, ...]:
-        bundle.firsts.append(at)
+    def call(self, start: int, bundle: _PackedBundle, at: int, count: int, shuffle: Shuffle) -> tuple[Any, ...]:
+        bundle.firsts = [*bundle.firsts, at] if at else [0]
         white, black = np.empty((2, 1, self.features.width), np.int32)
-        given = bundle.plain, bundle.lists, _Call(at, at + count, shuffle, start, white, black)
+        given = start, bundle.plain, bundle.lists, _Call(at, at + count, shuffle, white, black)
         if lists_pieces(self.features):
             return _pack_pieces, *given, self.features.parts[0][0]
         return _pack_joined, *given, *joined_arguments(self.features)

@@ -16,7 +16,7 @@ from datapipe.jit.parts import register_part
 from datapipe.jit.translation import link, translate
 
 # A call is an array of int64s. These are offsets in bytes; the last three are for whoever queues it.
-_FUNCTION, RESULT, STATE, NEXT, WAITER, _ARGUMENTS = range(0, 48, 8)
+_FUNCTION, RESULT, STATE, NEXT, WAITER, ARGUMENTS = range(0, 48, 8)
 _CALL_BYTES = 1 << 11
 
 PENDING, RETURNED, RAISED, CANCELLED = range(4)
@@ -60,7 +60,7 @@ def _enter(_: Any, function: Any, address: Any) -> Any:
 @inline
 def make_call(call: int) -> int:
     """Make the call at an address, store its result there, and return its new state."""
-    raised, result = _enter(load_at(call + _FUNCTION), call + _ARGUMENTS)
+    raised, result = _enter(load_at(call + _FUNCTION), call + ARGUMENTS)
     store_at(call + RESULT, result)
     return RAISED if raised else RETURNED
 
@@ -86,7 +86,7 @@ class Deferrable:
 
             def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
                 kind = context.get_data_type(arguments)
-                assert _ARGUMENTS + context.get_abi_sizeof(kind) <= _CALL_BYTES
+                assert ARGUMENTS + context.get_abi_sizeof(kind) <= _CALL_BYTES
                 context.pack_value(builder, arguments, values[1], builder.inttoptr(values[0], kind.as_pointer()))
                 link(context, entry)
                 return builder.ptrtoint(context.declare_function(builder.module, entry.fndesc), _INT64)
@@ -95,7 +95,7 @@ class Deferrable:
 
         def write(call: Int64Array, arguments: tuple[Any, ...]) -> None:
             at = address_of(call, 0)
-            store_at(at + _FUNCTION, store(at + _ARGUMENTS, arguments))
+            store_at(at + _FUNCTION, store(at + ARGUMENTS, arguments))
 
         write.__module__, write.__qualname__ = function.__module__, function.__qualname__  # They name it in the cache.
         self._write = brief_kernel(write)

@@ -5,14 +5,16 @@ So one thread starts many calls in a row, and workers come back only for jobs in
 """
 
 import functools
+import itertools
 import os
+import threading
 import weakref
 from concurrent.futures import CancelledError
 from typing import Any
 
 import numpy as np
 
-from datapipe.jit.calls import CANCELLED, NEXT, PENDING, STATE, WAITER, Deferrable, make_call, result_of
+from datapipe.jit.calls import ARGUMENTS, CANCELLED, NEXT, PENDING, STATE, WAITER, Deferrable, make_call, result_of
 from datapipe.jit.compile import Int64Array, brief_kernel, inline, kernel
 from datapipe.jit.locks import acquire, free_lock, new_lock, release, try_acquire
 from datapipe.jit.memory import address_of, load_at, store_at
@@ -24,6 +26,8 @@ _MUTEX, _GATE, _WORK, _TICKETS, _STOPPED = range(5)
 _URGENT, _OTHERS = 5, 7  # Two lines of calls, each with the addresses of its first and its last.
 _QUEUE_WORDS = 9
 _ENDLESS = 1 << 40
+WORKER = -1 << 63
+"""As a call's first argument, it becomes the number of the worker that makes the call, from 0."""
 _PATIENCE = 250_000  # Microseconds, after which Ctrl-C is noticed even where it does not interrupt a wait.
 
 
@@ -46,6 +50,7 @@ def _post(queue: Int64Array, place: int, call: Int64Array) -> None:
     if place < _URGENT:
         queue[place] += 1
     else:
+        call[STATE // 8], call[NEXT // 8] = PENDING, 0
         if queue[place]:
             store_at(queue[place + 1] + NEXT, address_of(call, 0))
         else:
@@ -77,12 +82,14 @@ def _take(queue: Int64Array) -> tuple[int, bool]:
 
 
 @kernel
-def _serve(queue: Int64Array) -> bool:
+def _serve(queue: Int64Array, worker: int) -> bool:
     """Make calls until a ticket is due, or until the queue has been stopped and its calls cancelled."""
     while True:
         call, stopped = _take(queue)
         if not call:
             return not stopped
+        if load_at(call + ARGUMENTS) == WORKER:
+            store_at(call + ARGUMENTS, worker)
         state = CANCELLED if stopped else make_call(call)
         acquire(queue[_MUTEX])
         store_at(call + STATE, state)
@@ -125,6 +132,7 @@ class _Tickets:
     def __init__(self) -> None:
         self.queue, self._process = np.zeros(_QUEUE_WORDS, np.int64), os.getpid()
         self.held: dict[int, tuple[Int64Array, object, object]] = {}  # Calls by their id, with what they need.
+        self._numbers, self._thread = itertools.count(), threading.local()
         _open(self.queue)
         weakref.finalize(self, _close, self.queue).atexit = False
 
@@ -133,7 +141,9 @@ class _Tickets:
             _post(self.queue, _TICKETS if ticket else _STOPPED, self.queue)
 
     def get(self) -> bool:
-        if _serve(self.queue):
+        if not hasattr(self._thread, "number"):
+            self._thread.number = next(self._numbers)
+        if _serve(self.queue, self._thread.number):
             return True
         for call, *_ in self.held.copy().values():
             if _state(self.queue, call) != PENDING:
@@ -144,16 +154,16 @@ class _Tickets:
 class Call:
     """Only one thread may wait for it at a time."""
 
-    __slots__ = ("_call", "_tickets")
+    __slots__ = ("_arguments", "_call", "_tickets")
 
-    def __init__(self, call: Int64Array, tickets: _Tickets) -> None:
-        self._call, self._tickets = call, tickets
+    def __init__(self, call: Int64Array, arguments: object, tickets: _Tickets) -> None:
+        self._call, self._arguments, self._tickets = call, arguments, tickets
 
     def done(self) -> bool:
         return _state(self._tickets.queue, self._call) != PENDING
 
     def result(self) -> int:
-        """Wait for it, and let go of its arguments."""
+        """Wait for it. The crew then lets go of it."""
         queue, call = self._tickets.queue, self._call
         state = _state(queue, call)
         while state == PENDING:
@@ -188,8 +198,17 @@ class Crew(Workers):
 
     def start(self, function: Deferrable, *arguments: Any, urgent: bool = False, keep: object = None) -> Call:
         """The arguments and `keep` stay alive until the call's result has been taken, or the crew has stopped."""
-        call, tickets = function.written(arguments), self._tickets
-        tickets.held[id(call)] = call, arguments, keep
-        _post(tickets.queue, _URGENT if urgent else _OTHERS, call)
+        call = Call(function.written(arguments), arguments, self._tickets)
+        self._queue_call(call, urgent, keep)
+        return call
+
+    def again(self, call: Call, first: tuple[int, ...], *, urgent: bool = False, keep: object = None) -> None:
+        """Start a call whose result has been taken once more, with other integers as its first arguments."""
+        for at, value in enumerate(first, ARGUMENTS // 8):
+            call._call[at] = value
+        self._queue_call(call, urgent, keep)
+
+    def _queue_call(self, call: Call, urgent: bool, keep: object) -> None:
+        self._tickets.held[id(call._call)] = call._call, call._arguments, keep
+        _post(self._tickets.queue, _URGENT if urgent else _OTHERS, call._call)
         self._see_to_work()
-        return Call(call, tickets)

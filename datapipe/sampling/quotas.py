@@ -2,88 +2,135 @@
 
 import numpy as np
 
-from datapipe.jit.compile import Float64Array, Int64Array, inline, kernel
+from datapipe.jit.bits import shr
+from datapipe.jit.compile import Float64Array, Int64Array, inline, kernel, routine
+from datapipe.sampling.draws import draw_at
+
+Limits = tuple[float, int, float]
+"""`tolerance`, `max_copies` and `min_keep`."""
 
 _SLACK = 1e-12
+_FRACTIONS = 10**7  # Finer differences are rounding noise, which must not break ties.
 
 
 @inline
-def _fill(level: float, most: Int64Array, taken: Int64Array, wanted: Float64Array, quotas: Float64Array) -> float:
+def _fill(
+    level: float, have: Int64Array, copies: int, taken: Int64Array, wanted: Float64Array, exact: Float64Array
+) -> float:
     """Bring each bin's running total up to its share of the level, as far as its rows go; return the quotas' sum."""
     total = 0.0
-    for bin in range(len(quotas)):
-        quota = level * wanted[bin] - taken[bin]
-        quotas[bin] = 0.0 if quota < 0 else most[bin] if quota > most[bin] else quota
-        total += quotas[bin]
+    for bin in range(len(exact)):
+        exact[bin] = min(max(level * wanted[bin] - taken[bin], 0.0), have[bin] * copies)
+        total += exact[bin]
     return total
 
 
-@kernel
-def _highest_level(
-    most: Int64Array,
-    taken: Int64Array,
-    wanted: Float64Array,
-    tolerance: float,
-    fewest_rows: float,
-    top: float,
-    quotas: Float64Array,
+@routine
+def _fill_highest(
+    have: Int64Array, wanted: Float64Array, limits: Limits, taken: Int64Array, seen: int, exact: Float64Array
 ) -> None:
     """Bisect for the level. The distance falls while the level is below the running total, and rises from there."""
-    before = 0.0
-    for count in taken:
-        before += count
+    tolerance, copies, min_keep = limits
+    before = 0
+    for bin in range(len(have)):
+        before, seen = before + taken[bin], seen + have[bin]
+    top = float(seen)
     low, high, level = 0.0, top, top
     for _ in range(64):
-        rows = _fill(level, most, taken, wanted, quotas)
+        rows = _fill(level, have, copies, taken, wanted, exact)
         gap = 0.0
-        for bin in range(len(quotas)):
-            gap += abs(taken[bin] + quotas[bin] - (before + rows) * wanted[bin])
+        for bin in range(len(exact)):
+            gap += abs(taken[bin] + exact[bin] - (before + rows) * wanted[bin])
         fits = level <= before + rows or gap <= 2 * (tolerance + _SLACK) * (before + rows)
-        if fits or rows <= fewest_rows:
+        if fits or rows <= min_keep * seen - before:
             low = level
         else:
             high = level
         if low == top:
             break
         level = (low + high) / 2
-    _fill(low, most, taken, wanted, quotas)
+    _fill(low, have, copies, taken, wanted, exact)
 
 
-def quotas(
-    have: Int64Array,
-    wanted: Float64Array,
-    *,
-    tolerance: float,
-    max_copies: int,
-    min_keep: float,
-    taken: Int64Array | None = None,
-    seen: int = 0,
-) -> Int64Array:
-    """The rows to take from each bin, copies included. `wanted` sums to 1.
+@routine
+def _round(exact: Float64Array, whole: Int64Array) -> None:
+    """Round down, and give the remainder to the largest fractions, the lowest bin first. This spoils `exact`."""
+    rows, fractions = 0, 0.0
+    for bin in range(len(exact)):
+        whole[bin] = exact[bin]
+        rows, fractions = rows + whole[bin], fractions + (exact[bin] - whole[bin])
+        exact[bin] = round((exact[bin] - whole[bin]) * _FRACTIONS)
+    remainder = int(fractions + (rows + fractions) * _SLACK + 1e-9)
+    low, cut, ties = -1, _FRACTIONS, remainder
+    while cut - low > 1:  # For the lowest cut that the remainder can pay for.
+        middle, left = (low + cut) >> 1, remainder
+        for bin in range(len(exact)):
+            left -= exact[bin] > middle
+        if left < 0:
+            low = middle
+        else:
+            cut, ties = middle, left
+    for bin in range(len(exact)):
+        tied = exact[bin] == cut and cut > 0 and ties > 0
+        whole[bin] += tied or exact[bin] > cut
+        ties -= tied
 
-    Earlier buffers held `seen` rows and gave `taken`. The tolerance and `min_keep` are then for the running totals, so
-    that this buffer makes up for what those lacked.
-    """
-    taken = np.zeros_like(have) if taken is None else taken
-    rows = int(have.sum())
-    exact = np.empty(len(have))
-    fewest = min_keep * (seen + rows) - int(taken.sum())
-    _highest_level(have * max_copies, taken, wanted, float(tolerance), float(fewest), float(seen + rows), exact)
-    whole = exact.astype(np.int64)
-    remainder = int(exact.sum() * (1 + _SLACK) + 1e-9) - int(whole.sum())
-    fractions = (exact - whole).round(7)  # Rounding noise must not break ties.
-    whole[np.argsort(-fractions, kind="stable")[: min(remainder, np.count_nonzero(fractions))]] += 1
+
+@kernel
+def _quotas(have: Int64Array, wanted: Float64Array, limits: Limits, exact: Float64Array, whole: Int64Array) -> None:
+    _fill_highest(have, wanted, limits, whole, 0, exact)
+    _round(exact, whole)
+
+
+def quotas(have: Int64Array, wanted: Float64Array, *, tolerance: float, max_copies: int, min_keep: float) -> Int64Array:
+    """The rows to take from each bin, copies included. `wanted` sums to 1."""
+    whole = np.zeros(len(have), np.int64)
+    _quotas(have, wanted, (float(tolerance), max_copies, float(min_keep)), np.empty(len(have)), whole)
     return whole
 
 
-def split_quotas(quota: Int64Array, have: Int64Array, offsets: Int64Array) -> Int64Array:
-    """Share each bin's quota among pieces, which `have` holds a row for, in proportion to their rows.
+@inline
+def share_quota(quota: int, total: int, haves: Int64Array, bin: int, offset: int, takes: Int64Array) -> None:
+    """Among pieces, in proportion to their rows. With a random offset, every row has the same chance in any piece."""
+    copies, extra, reached = quota // total, quota % total, offset % total
+    for piece in range(len(haves)):
+        reached = reached % total + haves[piece, bin] * extra
+        takes[piece, bin] = haves[piece, bin] * copies + reached // total
 
-    With a random offset for each bin, every row has the same chance whichever piece it is in.
+
+@kernel
+def _split_quotas(
+    haves: Int64Array,
+    wanted: Float64Array,
+    limits: Limits,
+    taken: Int64Array,
+    seen: int,
+    coming: Int64Array,
+    key: int,
+    exact: Float64Array,
+    counts: Int64Array,
+    takes: Int64Array,
+) -> None:
+    have, planned, whole = counts[0], counts[1], counts[2]
+    for bin in range(len(wanted)):
+        for piece in range(len(haves)):
+            have[bin] += haves[piece, bin]
+        planned[bin] = max(coming[bin], have[bin])
+    _fill_highest(planned, wanted, limits, taken, seen, exact)
+    _round(exact, whole)
+    for bin in range(len(wanted)):
+        quota = round(whole[bin] * (have[bin] / max(planned[bin], 1)))
+        share_quota(quota, max(have[bin], 1), haves, bin, shr(draw_at(key, bin), 1), takes)
+
+
+def split_quotas(
+    haves: Int64Array, wanted: Float64Array, limits: Limits, taken: Int64Array, seen: int, coming: Int64Array, key: int
+) -> Int64Array:
+    """The quotas of a buffer's pieces, which `haves` has a row for.
+
+    Earlier buffers held `seen` rows and gave `taken`. The limits are for the running totals, so that this buffer makes
+    up for what those lacked. Where more rows are `coming` than it has, it takes its share of the quota for them all.
     """
-    running = have.cumsum(axis=0)
-    total = np.maximum(running[-1], 1)
-    copies, extra = np.divmod(quota, total)
-    reached = (running * extra + offsets % total) // total
-    reached[1:] -= reached[:-1].copy()
-    return have * copies + reached
+    bins, takes = len(wanted), np.empty(haves.shape, np.int64)
+    _split_quotas(haves, wanted, limits, taken, seen, coming, key, np.empty(bins), np.zeros((3, bins), np.int64), takes)
+    return takes

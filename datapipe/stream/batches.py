@@ -1,5 +1,6 @@
 """An open stream."""
 
+import contextlib
 import copy
 import functools
 import os
@@ -13,6 +14,7 @@ from datapipe.formats.damage import warn
 from datapipe.formats.file import open_files
 from datapipe.formats.source import Source
 from datapipe.jit.arena import Arena
+from datapipe.jit.aside import head_start
 from datapipe.jit.crew import Crew
 from datapipe.rules.skip import as_skip
 from datapipe.stream import state as states
@@ -20,6 +22,7 @@ from datapipe.stream.batch import Batch
 from datapipe.stream.batching import BatchCutter
 from datapipe.stream.buffers import WindowMaker
 from datapipe.stream.bundle import BundleFiller, Filler, compile_filler
+from datapipe.stream.express import Express
 from datapipe.stream.match import as_match, key_of
 from datapipe.stream.mixing import Mixer
 from datapipe.stream.pieces import PieceReader
@@ -27,8 +30,9 @@ from datapipe.stream.plan import Feed, Input
 from datapipe.stream.progress import Progress
 from datapipe.stream.recipe import Stream, sources_of
 from datapipe.stream.report import report
-from datapipe.stream.settling import Settler
-from datapipe.stream.sift import PIECE_COUNT, Sifter
+from datapipe.stream.settling import Settler, compile_settling
+from datapipe.stream.sift import PIECE_COUNT
+from datapipe.stream.sifter import Sifter
 from datapipe.stream.supply import Supply
 from datapipe.threads import thread_count
 
@@ -41,6 +45,11 @@ def _inputs(sources: tuple[Source, ...], weights: list[float] | None, arena: Are
             groups.append([Input(file, at, number) for at, file in enumerate(open_files([source], arena), count)])
             count += len(groups[-1])
     return groups if weights else [[one for group in groups for one in group]]
+
+
+def _compile_after_reading(filler: Filler, mode: str | None) -> None:
+    compile_filler(filler)
+    compile_settling(mode)
 
 
 class Batches:
@@ -81,14 +90,17 @@ class Batches:
         self._first = progress.copy()
 
         filler = filler or BundleFiller(feature_set(stream.features) if stream.features else None)
-        compile_filler(filler)
+        reader = PieceReader(stream, sifter, rank, world_size)
+        compile_the_rest = functools.partial(_compile_after_reading, filler, self._match.mode if self._match else None)
+        with head_start(compile_the_rest) if min(threads, thread_count(None)) > 1 else contextlib.nullcontext():
+            reader.compile([one.file for one in self._inputs], len(feeds) > 1 or any(feed.shared for feed in feeds))
+        compile_the_rest()
+
         workers = Crew(threads)
         try:
-            reader = PieceReader(stream, sifter, workers, rank, world_size)
-            reader.compile([one.file for one in self._inputs], len(feeds) > 1 or any(feed.shared for feed in feeds))
-            mixer = Mixer(feeds, list(filter(None, weights or [1.0])), reader, workers, progress.place, epochs)
+            express = Express(sifter, reader, workers) if any(map(reader.suits_express, feeds)) else None
+            mixer = Mixer(feeds, list(filter(None, weights or [1.0])), reader, workers, progress.place, epochs, express)
             settler = Settler(stream, rank, mixer, workers, arena.part("picks"), progress)
-            settler.compile()
             maker = WindowMaker(stream, rank, sifter.rule_names, mixer, settler, progress)
         except BaseException:
             workers.shutdown()

@@ -1,34 +1,20 @@
 """Cutting windows, laid end to end, into batches that workers fill ahead of the caller."""
 
 from collections import deque
-from dataclasses import dataclass
-from typing import NamedTuple
 
-from datapipe.features.encode import check_encoded
 from datapipe.jit.arena import Arena
-from datapipe.jit.crew import Call, Crew
+from datapipe.jit.crew import Crew
+from datapipe.jit.reuse import take_free
 from datapipe.stream.batch import Batch
-from datapipe.stream.bundle import Filled, Filler
+from datapipe.stream.bundle import Filler
+from datapipe.stream.order import Order, Stretch
 from datapipe.stream.supply import Supply
 from datapipe.stream.window import Window
 
 _TASK_BYTES = 12 << 20  # Enough work to dwarf the cost of handing it out.
 _BUNDLED_BATCHES = 32  # A batch that the caller keeps holds its whole bundle's memory.
-
-
-class Stretch(NamedTuple):
-    window: Window
-    start: int
-    stop: int
-
-
-@dataclass
-class _Order:
-    bundle: Filled
-    size: int
-    stretches: list[Stretch]  # Only a single batch is made of several.
-    tasks: list[Call]
-    served: int = 0
+_WAVE = 4  # Tasks for which a caller that has to wait is woken once.
+_WATCHED = 8  # Orders whose batches the caller may yet let go. The memory of older ones is left to the arena.
 
 
 class BatchCutter:
@@ -39,7 +25,10 @@ class BatchCutter:
         self._arena = Arena("batches")  # Its own, so that bundles do not take over the pages of larger arrays.
         self._batch_size, self._filler = batch_size, filler
         self._task_rows = max(_TASK_BYTES // filler.row_bytes, 1)
-        self._orders: deque[_Order] = deque()
+        self._full_size = batch_size * min(max(self._task_rows // batch_size, 1), _BUNDLED_BATCHES)
+        self._rows_ahead = (max(workers.threads, _WAVE) - 0.75) * self._task_rows
+        self._orders: deque[Order] = deque()
+        self._spent: deque[Order] = deque(maxlen=_WATCHED)
         self._rows_ordered = 0
         self._uncut: deque[Stretch] = deque()
         self._rows_uncut = 0
@@ -60,8 +49,10 @@ class BatchCutter:
         self.offset -= order.size - stop
         order.served = stop
         if stop == order.size:
-            self._orders.popleft()
             self._rows_ordered -= stop
+            self._orders.popleft().stretches = []
+            if order.capacity == self._full_size:
+                self._spent.append(order)
         return batch
 
     def find_window(self) -> None:
@@ -71,12 +62,13 @@ class BatchCutter:
 
     def clear(self) -> None:
         self._orders.clear()
+        self._spent.clear()
         self._uncut.clear()
         self._newest = None
         self._arena.release()
         self._end = StopIteration()
 
-    def _next_order(self) -> _Order:
+    def _next_order(self) -> Order:
         self._order_ahead()
         if not self._orders:
             assert self._end
@@ -84,10 +76,10 @@ class BatchCutter:
                 self._pass(self._uncut)  # Windows without rows still have counts.
             raise self._end
         order = self._orders[0]
-        if len(self._orders) > 1 and self._workers.has_backlog and not order.tasks[-1].done():
-            self._orders[1].tasks[-1].result()  # Wake once for both, since the workers have other things to do.
-        for task in order.tasks:
-            check_encoded(order.bundle.rows, task.result())
+        if not order.calls[-1].done():
+            later = len(self._orders) - 1 - (0 if self._workers.has_backlog else self._workers.threads)
+            self._orders[min(max(later, 0), _WAVE - 1)].calls[-1].result()  # No worker runs out of work meanwhile.
+        order.wait()
         return order
 
     def _pass(self, stretches: "list[Stretch] | deque[Stretch]") -> None:
@@ -115,13 +107,13 @@ class BatchCutter:
 
     def _order_ahead(self) -> None:
         """Keep every worker busy, but wait for a window only when there is nothing to hand over."""
-        while len(self._orders) < 2 or self._rows_ordered <= (self._workers.threads - 0.5) * self._task_rows:
+        while len(self._orders) < 2 or self._rows_ordered <= self._rows_ahead:
             if len(self._orders) > 4 * (self._workers.threads + 1):
                 return
             if self._rows_uncut >= self._batch_size:
                 first = self._uncut[0]
-                batches = min(self._task_rows, first.stop - first.start) // self._batch_size
-                self._order(self._batch_size * min(max(batches, 1), _BUNDLED_BATCHES))
+                rows = min(self._full_size, first.stop - first.start)
+                self._order(rows - rows % self._batch_size or self._batch_size)
             elif self._end is None and (self._supply.ready or not self._orders):
                 self._fetch()
             elif isinstance(self._end, StopIteration) and self._rows_uncut:
@@ -130,19 +122,16 @@ class BatchCutter:
                 return
 
     def _order(self, size: int) -> None:
-        order = _Order(self._filler.new(size, self._arena), size, [], [])
-        at = 0
-        while at < size:
+        stretches, lacking = [], size
+        while lacking:
             window, start, stop = self._uncut.popleft()
-            end = min(stop, start + size - at)
+            end = min(stop, start + lacking)
             if end < stop:
                 self._uncut.appendleft(Stretch(window, end, stop))
-            order.stretches.append(Stretch(window, start, end))
-            for first in range(start, end, self._task_rows):
-                count = min(self._task_rows, end - first)
-                call = self._filler.call(order.bundle, at, count, window.shuffle, first)
-                order.tasks.append(self._workers.start(*call, urgent=True, keep=window))
-                at += count
+            stretches.append(Stretch(window, start, end))
+            lacking -= end - start
+        order = take_free(self._spent) or Order(size, self._filler, self._arena, self._workers, self._task_rows)
+        order.fill(stretches, size)
         self._rows_uncut -= size
         self._rows_ordered += size
         self._orders.append(order)

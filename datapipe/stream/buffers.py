@@ -28,6 +28,8 @@ class WindowMaker:
         self._damage.ranges, self._damage.bytes = progress.tally.lost_ranges, progress.tally.lost_bytes
         self._warnings: list[str] = []
         self._all_rows = self._all_pieces = 0
+        self._read, self._skipped = progress.tally.source_read.data, progress.tally.skipped.data  # Quicker than NumPy.
+        self._before = progress.copy()
 
     def windows(self, epochs: int | None) -> Generator[Window | None, None, None]:
         """Before each window comes None, when its first buffer has been read and it is about to take memory."""
@@ -39,7 +41,7 @@ class WindowMaker:
         """An epoch's end also ends a window, so that epochs do not mix."""
         progress = self._progress
         shares: list[Share] = []
-        before, settler, rows = progress.copy(), self._settler, 0
+        before, settler, rows = self._before, self._settler, 0
         while rows < WINDOW_ROWS and not self._mixer.epoch_ended:
             settler.make_room()
             members = self._buffer()
@@ -57,7 +59,8 @@ class WindowMaker:
             progress.next_epoch()
         key = draw(self._stream.seed, "window", self._rank, before.epoch, before.place.buffers)
         warnings, self._warnings = self._warnings, []
-        window = Window(shares, key, before, progress.copy(), settler.weights, warnings)
+        self._before = progress.copy()
+        window = Window(shares, key, before, self._before, settler.weights, warnings)
         settler.wait()
         yield window
 
@@ -69,8 +72,9 @@ class WindowMaker:
             for task, survivors, _, piece, faults in mixer.take(wanted):
                 if piece:
                     self._meet_damage(task.input.file, piece, faults)
-                tally.source_read[task.input.source] += survivors.read
-                tally.skipped += survivors.skipped
+                self._read[task.input.source] += survivors.read
+                for rule, count in enumerate(survivors.skipped.tolist()):
+                    self._skipped[rule] += count
                 if len(survivors.rows):
                     key = draw(self._stream.seed, "pick", task.input.number, task.piece)
                     members.append(Member(survivors, task.input.source, key, task.round))

@@ -23,10 +23,9 @@ from datapipe.board.record import (
 )
 from datapipe.features.encode import joined_arguments, lists_pieces, write_joined, write_pieces
 from datapipe.features.sets import FeatureSet
-from datapipe.jit.arena import Arena
 from datapipe.jit.bits import popcount, shr
 from datapipe.jit.calls import Deferrable
-from datapipe.jit.compile import Float32Array, Int32Array, Int64Array, inline
+from datapipe.jit.compile import ByteArray, Float32Array, Int32Array, Int64Array, inline
 from datapipe.jit.memory import load64, load_at, prefetch, store32, store64
 from datapipe.sampling.draws import permute
 from datapipe.stream.batch import Batch
@@ -49,15 +48,17 @@ class Filled(Protocol):
 class Filler(Protocol):
     row_bytes: int
 
-    def new(self, size: int, arena: Arena) -> Filled: ...
+    def new(self, size: int, memory: ByteArray) -> Filled:
+        """Made of views of `memory`, which has `row_bytes` for each row."""
 
-    def call(self, bundle: Any, at: int, count: int, shuffle: Shuffle, start: int) -> tuple[Any, ...]:
-        """The function and arguments that fill rows from `at` on with the shuffle's from `start` on."""
+    def call(self, start: int, bundle: Any, at: int, count: int, shuffle: Shuffle) -> tuple[Any, ...]:
+        """The function and arguments, `start` first, that fill rows from `at` on with the shuffle's from `start` on."""
 
 
 def compile_filler(filler: Filler) -> None:
     nothing = np.zeros(1, np.int64)
-    function, *arguments = filler.call(filler.new(0, Arena()), 0, 0, Shuffle(0, nothing, nothing, nothing, 0, False), 0)
+    bundle, shuffle = filler.new(0, np.empty(0, np.uint8)), Shuffle(0, nothing, nothing, nothing, 0, False)
+    function, *arguments = filler.call(0, bundle, 0, 0, shuffle)
     function.written(tuple(arguments))
 
 
@@ -121,7 +122,7 @@ def gather_row(bundle: Bundle, row: int, stop: int, weighed: bool) -> Board:
 
 
 @Deferrable
-def _fill_pieces(bundle: Bundle, at: int, count: int, shuffle: Shuffle, start: int, code: int) -> int:
+def _fill_pieces(start: int, bundle: Bundle, at: int, count: int, shuffle: Shuffle, code: int) -> int:
     """Each row is encoded while later ones are on their way."""
     locate(shuffle, start, bundle.piece_count[at : at + count])
     for row in range(at, at + count):
@@ -133,7 +134,7 @@ def _fill_pieces(bundle: Bundle, at: int, count: int, shuffle: Shuffle, start: i
 
 @Deferrable
 def _fill_joined(
-    bundle: Bundle, at: int, count: int, shuffle: Shuffle, start: int, parts: Int64Array, scratch: Int32Array
+    start: int, bundle: Bundle, at: int, count: int, shuffle: Shuffle, parts: Int64Array, scratch: Int32Array
 ) -> int:
     stop = at + count
     locate(shuffle, start, bundle.piece_count[at:stop])
@@ -152,8 +153,8 @@ class BundleFiller:
         self._joined = features if features and not lists_pieces(features) else None
         self._code = features.parts[0][0] if features else 0
 
-    def new(self, size: int, arena: Arena) -> Bundle:
-        memory, width = arena.take(size * self.row_bytes), self._width
+    def new(self, size: int, memory: ByteArray) -> Bundle:
+        width = self._width
         start = 8 * width * size
         return Bundle(
             np.ndarray((size, width), np.int32, memory),
@@ -164,7 +165,7 @@ class BundleFiller:
             np.ndarray(size, np.bool_, memory, len(memory) - size),
         )
 
-    def call(self, bundle: Bundle, at: int, count: int, shuffle: Shuffle, start: int) -> tuple[Any, ...]:
+    def call(self, start: int, bundle: Bundle, at: int, count: int, shuffle: Shuffle) -> tuple[Any, ...]:
         if self._joined:
-            return _fill_joined, bundle, at, count, shuffle, start, *joined_arguments(self._joined)
-        return _fill_pieces, bundle, at, count, shuffle, start, self._code
+            return _fill_joined, start, bundle, at, count, shuffle, *joined_arguments(self._joined)
+        return _fill_pieces, start, bundle, at, count, shuffle, self._code

@@ -16,7 +16,8 @@ from datapipe.stream.match import Match, as_match, key_of
 from datapipe.stream.matcher import Matcher
 from datapipe.stream.progress import Progress
 from datapipe.stream.report import report
-from datapipe.stream.sift import PIECE_COUNT, Sifter, Survivors
+from datapipe.stream.sift import PIECE_COUNT, Survivors
+from datapipe.stream.sifter import Sifter
 
 
 class Filter:
@@ -64,9 +65,9 @@ class Filter:
         progress = self._progress
         haves = takes = np.array([survivors.have for _, survivors in buffer])
         if self._matcher:
+            self._matcher.serve(haves.sum(axis=0))
             takes = self._matcher.split(haves, draw(self._seed, "split", progress.place.buffers))
-        progress.count_buffer(haves, takes)
-        progress.tally.source_delivered += takes.sum()
+        progress.tally.source_delivered += sum(progress.count_buffer(haves, takes))
         for (number, survivors), take in zip(buffer, takes, strict=True):
             if self._matcher:
                 picks = select(survivors.bins, survivors.have, take, draw(self._seed, "pick", number))

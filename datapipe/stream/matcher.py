@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from datapipe.jit.compile import Float64Array, Int64Array
-from datapipe.sampling.draws import draw_each
-from datapipe.sampling.quotas import quotas, split_quotas
+from datapipe.jit.compile import Float64Array, Int64Array, brief_kernel
+from datapipe.sampling.quotas import split_quotas
 from datapipe.sampling.targets import distance, shares
 from datapipe.stream.match import Match, key_of, weights_of
 from datapipe.stream.progress import Progress
@@ -14,9 +13,38 @@ _NOTABLE_MASS = 0.05
 _MASS_WORTH_A_SEARCH = 0.005
 
 
+@brief_kernel
+def _lacking(haves: Int64Array, served: Int64Array, wanted: Float64Array) -> float:
+    """The wanted share of the bins that a buffer lacks, or infinity if it has the first rows of some bin."""
+    lacking = 0.0
+    for bin in range(len(wanted)):
+        have = 0
+        for piece in range(len(haves)):
+            have += haves[piece, bin]
+        if have and not served[bin]:
+            return np.inf
+        lacking += 0.0 if have else wanted[bin]
+    return lacking
+
+
+@brief_kernel
+def _excess(mass: Float64Array, wanted: Float64Array) -> float:
+    """The distance, less what rounding to whole rows explains."""
+    total, bins, gap = 0.0, 0, 0.0
+    for bin in range(len(mass)):
+        total, bins = total + mass[bin], bins + (wanted[bin] > 0)
+    for bin in range(len(mass) if total else 0):
+        gap += abs(mass[bin] / total - wanted[bin])
+    return gap / 2 - min(bins / max(2 * total, 1), _NOTABLE_MASS)
+
+
 class Matcher:
+    """An ordinary buffer needs only kernels. NumPy's functions take far longer, since they find the caches cold."""
+
     def __init__(self, match: Match, progress: Progress) -> None:
         self._match, self._progress = match, progress
+        self._limits = match.tolerance, match.max_copies, match.min_keep
+        self._most_lacking = max(match.tolerance, _MASS_WORTH_A_SEARCH)
         self._warned = False
         self._refresh()
 
@@ -24,6 +52,11 @@ class Matcher:
         served = self._progress.tally.served > 0
         weights = weights_of(self._match, served)
         self.wanted, self._unserved = shares(weights * served), shares(weights) * ~served
+        self._unserved_share = float(self._unserved.sum())
+
+    def is_ordinary(self, haves: Int64Array) -> bool:
+        """Whether a buffer is sure to be of no concern to `serve` and `lacks`."""
+        return _lacking(haves, self._progress.tally.served, self.wanted) < 0.999 * self._most_lacking
 
     def serve(self, have: Int64Array) -> None:
         """Note which bins have rows. A bin stays wanted even through buffers that lack it."""
@@ -36,11 +69,11 @@ class Matcher:
     def may_lack_bins(self) -> bool:
         """Whether bins that have had no rows so far could matter."""
         open_ended = self._match.target == "uniform" or key_of(self._match).open_ended
-        return open_ended or self._unserved.sum() > _MASS_WORTH_A_SEARCH
+        return open_ended or self._unserved_share > _MASS_WORTH_A_SEARCH
 
     def lacks(self, have: Int64Array) -> bool:
         """Whether rows with these counts could not come within the tolerance, whatever was picked."""
-        return bool(self.wanted[have == 0].sum() > max(self._match.tolerance, _MASS_WORTH_A_SEARCH))
+        return bool(self.wanted[have == 0].sum() > self._most_lacking)
 
     def expect(self, coming: Int64Array) -> None:
         """Plan for the epoch's remaining survivors as a whole, and take each bin's rows at one rate as they come."""
@@ -48,21 +81,9 @@ class Matcher:
         self._progress.place.coming[:] = coming
 
     def split(self, haves: Int64Array, key: int) -> Int64Array:
-        """The rows to take from each bin of each of a buffer's pieces."""
-        match, place, have = self._match, self._progress.place, haves.sum(axis=0)
-        self.serve(have)
-        coming = np.maximum(place.coming, have)
-        planned = quotas(
-            coming,
-            self.wanted,
-            tolerance=match.tolerance,
-            max_copies=match.max_copies,
-            min_keep=match.min_keep,
-            taken=place.taken,
-            seen=place.seen,
-        )
-        take = np.rint(planned * (have / np.maximum(coming, 1))).astype(np.int64)
-        return split_quotas(take, haves, draw_each(key, np.arange(len(have))))
+        """The rows to take from each bin of each of a buffer's pieces, whose bins have been served."""
+        place = self._progress.place
+        return split_quotas(haves, self.wanted, self._limits, place.taken, place.seen, place.coming, key)
 
     def weigh(self, have: Int64Array) -> Float64Array:
         """The weight of a row in each bin of a buffer. Weights average 1 but for the cap."""
@@ -75,14 +96,12 @@ class Matcher:
     def warnings(self, epoch_ended: bool) -> list[str]:
         """After a buffer has been counted: say once that the target is out of reach, and why."""
         match, place, key = self._match, self._progress.place, key_of(self._match)
-        gap = distance(place.mass, self.wanted)
-        rounding = np.count_nonzero(self.wanted) / max(2 * place.mass.sum(), 1)
-        missed = gap > match.tolerance + min(rounding, _NOTABLE_MASS) + 1e-6
+        missed = _excess(place.mass, self.wanted) > match.tolerance + 1e-6
         place.missed = place.missed + 1 if missed and not place.coming.any() else 0
-        if self._warned or not place.mass.any():
+        if self._warned:
             return []
         if missed and (epoch_ended or place.missed >= _PATIENCE):
-            got = shares(place.mass)
+            gap, got = distance(place.mass, self.wanted), shares(place.mass)
             bin = int(np.argmax(self.wanted - got))
             remedy = "raise max_weight" if match.mode == "weigh" else "raise max_copies, lower min_keep"
             message = (
@@ -90,13 +109,13 @@ class Matcher:
                 f"{key.label(bin)} is {got[bin]:.2%} of the rows and should be {self.wanted[bin]:.2%}. "
                 f"Add data with such positions, {remedy}, or give that bin less weight"
             )
-        elif self._unserved.sum() > max(match.tolerance, _NOTABLE_MASS) and (epoch_ended or place.buffers >= _PATIENCE):
+        elif self._unserved_share > max(match.tolerance, _NOTABLE_MASS) and (epoch_ended or place.buffers >= _PATIENCE):
             message = (
-                f"bins with {self._unserved.sum():.0%} of the target's weight have no rows, such as "
+                f"bins with {self._unserved_share:.0%} of the target's weight have no rows, such as "
                 f"{key.label(int(np.argmax(self._unserved)))}, so only the others are matched. "
                 "Add data with such positions, or choose another target"
             )
         else:
             return []
-        self._warned = True
-        return [message]
+        self._warned = bool(place.mass.any())
+        return [message] * self._warned

@@ -8,7 +8,8 @@ import numpy as np
 from datapipe.errors import DataError
 from datapipe.jit.compile import Int64Array
 from datapipe.jit.crew import Crew
-from datapipe.stream.conveyor import CompiledConveyor, Conveyor
+from datapipe.stream.conveyor import Conveyor
+from datapipe.stream.express import Express
 from datapipe.stream.pieces import PieceReader, Sifted
 from datapipe.stream.plan import Feed
 from datapipe.stream.progress import Place
@@ -27,11 +28,11 @@ class Mixer:
         workers: Crew,
         place: Place,
         epochs: int | None,
-        *,
-        scouting: bool = False,
+        express: Express | None,
     ) -> None:
         self._feeds, self._weights, self._reader, self._workers, self._place = feeds, weights, reader, workers, place
         self._heads: dict[int, Sifted] = {}
+        self._read, self._pieces, self._finished = place.read.data, place.pieces.data, place.finished.data
         self._wanted = 1
         self._coming: list[Conveyor] = []
         self._shares = [weight / sum(weights) for weight in weights]
@@ -39,13 +40,14 @@ class Mixer:
             tasks = feed.tasks(
                 int(place.rounds[number]), int(place.pieces[number]), epochs if len(feeds) == 1 else None
             )
-            # A scout is dropped halfway, and a crew would hold on to the calls that it had started.
-            kind = CompiledConveyor if reader.can_start(feed) and not scouting else Conveyor
-            self._coming.append(kind(tasks, reader, workers, max(round(workers.threads * share), 1)))
+            ahead = max(round(workers.threads * share), 1)
+            self._coming.append(
+                Conveyor(tasks, reader, workers, ahead, express if reader.suits_express(feed) else None)
+            )
 
     @property
     def epoch_ended(self) -> bool:
-        return 0 not in self._place.finished.tolist()
+        return 0 not in self._finished
 
     @property
     def names(self) -> str:
@@ -61,9 +63,9 @@ class Mixer:
         place, self._wanted = self._place, wanted
         number = 0 if len(self._feeds) == 1 else min(self._live(), key=self._level_after_next)
         taken = [self._heads.pop(number, None) or self._next(number)]
-        place.read[number] += taken[0].survivors.read
+        self._read[number] += taken[0].survivors.read
         place.elsewhere += taken[0].elsewhere
-        place.pieces[number] += 1
+        self._pieces[number] += 1
         if not taken[0].task.left:
             if len(self._feeds) > 1 and not (place.rounds[number] or place.read[number] or place.elsewhere):
                 source = self._feeds[number].inputs[0].file.source.path
@@ -91,7 +93,8 @@ class Mixer:
     def count_ahead(self, epoch: int) -> Int64Array | None:
         """The survivors in each bin from here to the epoch's end, or None if that is too far after all."""
         place, coming = self._place.copy(), np.zeros_like(self._place.taken)
-        scout = Mixer(self._feeds, self._weights, self._reader, self._workers, place, epoch + 1, scouting=True)
+        # A scout is dropped halfway, and a crew would hold on to the express calls that it had started.
+        scout = Mixer(self._feeds, self._weights, self._reader, self._workers, place, epoch + 1, None)
         for _ in range(2 * _COUNTED_AHEAD):  # Feeds may go round again, and compressed ones be longer than guessed.
             coming += sum(sifted.survivors.have for sifted in scout.take())
             if scout.epoch_ended:

@@ -55,9 +55,11 @@ def copy_picks(
     return 0
 
 
-def start_copies(crew: Crew, arena: Arena, members: list[Member], takes: Int64Array) -> tuple[list[Share], list[Call]]:
-    """`takes` has a row for each member, with a count for each bin."""
-    sizes, bin_count = takes.sum(axis=1).tolist(), takes.shape[1]
+def start_copies(
+    crew: Crew, arena: Arena, members: list[Member], takes: Int64Array, sizes: list[int]
+) -> tuple[list[Share], list[Call]]:
+    """`takes` has a row for each member, with a count for each bin, and `sizes` their sums."""
+    bin_count = takes.shape[1]
     rows, bins = take_rows(arena, sum(sizes)), arena.take(4 * sum(sizes)).view(np.int32)
     needs = [
         size + 2 + (bin_count + len(one.survivors.bins) + 1) // 2 for one, size in zip(members, sizes, strict=True)

@@ -8,13 +8,15 @@ import numpy as np
 from datapipe.board.order import game_hashes
 from datapipe.board.record import empty_rows
 from datapipe.formats.base import Fault, Piece, empty_piece
+from datapipe.formats.binpack.chunks import ChunkCutter
 from datapipe.formats.file import DataFile, compile_for
-from datapipe.jit.crew import Crew
+from datapipe.jit.system import CAN_READ
 from datapipe.rules.holdout import hashes_held_out
 from datapipe.sampling.draws import draw, draw_each
 from datapipe.stream.plan import Feed, Task
 from datapipe.stream.recipe import Stream
-from datapipe.stream.sift import Sifter, Sifting, Survivors
+from datapipe.stream.sift import Survivors
+from datapipe.stream.sifter import Sifter
 
 
 class Sifted(NamedTuple):
@@ -26,8 +28,8 @@ class Sifted(NamedTuple):
 
 
 class PieceReader:
-    def __init__(self, stream: Stream, sifter: Sifter, crew: Crew, rank: int, world_size: int) -> None:
-        self._stream, self._sifter, self._crew = stream, sifter, crew
+    def __init__(self, stream: Stream, sifter: Sifter, rank: int, world_size: int) -> None:
+        self._stream, self._sifter = stream, sifter
         self._rank, self._world_size = rank, world_size
 
     def _is_direct(self, file: DataFile, in_order: bool) -> bool:
@@ -39,6 +41,7 @@ class PieceReader:
         """`in_order` says that some pieces may be shared or cut short."""
         if any(self._is_direct(file, False) for file in files):
             self._sifter.sift_binpack(empty_piece(), 0)
+            ChunkCutter()
         if others := [file for file in files if not self._is_direct(file, in_order)]:
             compile_for(others)
             rows = self._sifter.sift_rows(empty_rows(0), 0).rows
@@ -46,25 +49,19 @@ class PieceReader:
                 game_hashes(rows)
         self._sifter.compile_keys()
 
-    def can_start(self, feed: Feed) -> bool:
-        """Whether `start` and `finish` can stand in for a call, for every piece of a feed."""
-        files = [one.file for one in feed.inputs]
-        return not self._sifter.refines and all(not f.sequential and self._is_direct(f, feed.shared) for f in files)
+    def suits_express(self, feed: Feed) -> bool:
+        """Whether its pieces need nothing but reading, decoding and the built-in rules."""
+        files = (one.file for one in feed.inputs)
+        plain = all(not file.sequential and not file.seal and self._is_direct(file, feed.shared) for file in files)
+        return plain and CAN_READ and not self._sifter.refines
 
-    def start(self, task: Task, piece: Piece) -> Sifting:
-        return self._sifter.start(self._crew, piece, self._key(task))
-
-    def finish(self, task: Task, sifting: Sifting) -> Sifted:
-        survivors, faults = self._sifter.finish(sifting)
-        return Sifted(task, survivors, 0, sifting.piece if faults else None, faults)
-
-    def _key(self, task: Task) -> int:
+    def key(self, task: Task) -> int:
         return draw(self._stream.seed, "rules", task.round, task.input.number, task.piece)
 
     def __call__(self, task: Task, limit: int | None = None) -> Sifted:
         """With a limit, read only a stretch of so many positions."""
         stream, file, piece = self._stream, task.input.file, task.load()
-        key, elsewhere = self._key(task), 0
+        key, elsewhere = self.key(task), 0
         if self._is_direct(file, task.shared or limit is not None):
             survivors, faults = self._sifter.sift_binpack(piece, key)
         else:

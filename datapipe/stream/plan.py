@@ -96,9 +96,9 @@ class Feed:
 
     def _pieces(self, order: np.ndarray) -> Iterator[_Item]:
         files = np.searchsorted(self._starts, order, side="right") - 1
-        for file, index in zip(files, order - self._starts[files], strict=True):
+        for file, index in zip(files.data, (order - self._starts[files]).data, strict=True):
             one = self._on_disk[file]
-            yield one, int(index), functools.partial(one.file.load, int(index))
+            yield one, index, functools.partial(one.file.load, index)
 
     @staticmethod
     def _read_through(inputs: Sequence[Input]) -> Iterator[_Item]:

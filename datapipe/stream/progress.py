@@ -1,12 +1,13 @@
 """All that a stream must remember between windows, as plain data."""
 
-import copy
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
 import numpy as np
 
-from datapipe.jit.compile import Float64Array, Int64Array
+from datapipe.jit.compile import Float64Array, Int64Array, brief_kernel
+
+_NO_WEIGHTS = np.empty(0)
 
 
 @dataclass
@@ -14,7 +15,7 @@ class Counters:
     """Numbers and arrays of fixed length, which JSON can hold."""
 
     def copy(self) -> Self:
-        return type(self)(**{name: copy.copy(value) for name, value in vars(self).items()})
+        return type(self)(*[value.copy() if isinstance(value, np.ndarray) else value for value in vars(self).values()])
 
     def to_json(self) -> dict[str, Any]:
         """Arrays lose their last zeros."""
@@ -74,6 +75,38 @@ class Place(Counters):
     missed: int = 0  # Buffers on end after which the distance was past the tolerance.
 
 
+@brief_kernel
+def _count(
+    haves: Int64Array,
+    takes: Int64Array,
+    weights: Float64Array,
+    sizes: Int64Array,
+    taken: Int64Array,
+    coming: Int64Array,
+    mass: Float64Array,
+    available: Int64Array,
+    delivered: Int64Array,
+    all_mass: Float64Array,
+) -> tuple[int, int]:
+    """Return the survivors, and how many of them were taken."""
+    seen = distinct = 0
+    for bin in range(len(taken)):
+        have = take = 0
+        for piece in range(len(haves)):
+            has, gives = haves[piece, bin], takes[piece, bin]
+            have, take, distinct = have + has, take + gives, distinct + min(has, gives)
+            sizes[piece] += gives
+        weight = take * (weights[bin] if len(weights) else 1.0)
+        taken[bin] += take
+        coming[bin] = max(coming[bin] - have, 0)
+        mass[bin] += weight
+        available[bin] += have
+        delivered[bin] += take
+        all_mass[bin] += weight
+        seen += have
+    return seen, distinct
+
+
 @dataclass
 class Progress:
     epoch: int
@@ -92,21 +125,17 @@ class Progress:
     def copy(self) -> "Progress":
         return Progress(self.epoch, self.place.copy(), self.tally.copy())
 
-    def count_buffer(self, haves: Int64Array, takes: Int64Array, weights: Float64Array | None = None) -> None:
-        """Count what a buffer's pieces had and gave, each by bin."""
-        place, tally = self.place, self.tally
-        have, take = haves.sum(axis=0), takes.sum(axis=0)
-        mass = take if weights is None else take * weights
-        place.taken += take
-        place.coming -= np.minimum(have, place.coming)
-        place.mass += mass
-        place.seen += int(have.sum())
+    def count_buffer(self, haves: Int64Array, takes: Int64Array, weights: Float64Array | None = None) -> list[int]:
+        """Count what a buffer's pieces had and gave, each by bin. Return the rows that each gave."""
+        place, tally, sizes = self.place, self.tally, np.zeros(len(haves), np.int64)
+        counters = place.taken, place.coming, place.mass, tally.available, tally.delivered, tally.mass
+        seen, distinct = _count(haves, takes, _NO_WEIGHTS if weights is None else weights, sizes, *counters)
+        given: list[int] = sizes.tolist()
+        place.seen += seen
         place.buffers += 1
-        tally.available += have
-        tally.delivered += take
-        tally.mass += mass
-        tally.squared_weights += float(np.sum(mass if weights is None else mass * weights))
-        tally.distinct += int(np.minimum(takes, haves).sum())
+        tally.squared_weights += sum(given) if weights is None else float(np.sum(takes.sum(axis=0) * weights * weights))
+        tally.distinct += distinct
+        return given
 
     def next_epoch(self) -> None:
         self.epoch += 1

@@ -1,5 +1,6 @@
 """Settling what each piece of a buffer gives to the window."""
 
+import functools
 from collections import deque
 
 import numpy as np
@@ -15,10 +16,29 @@ from datapipe.stream.mixing import Mixer
 from datapipe.stream.picking import Member, start_copies, start_weights
 from datapipe.stream.progress import Progress
 from datapipe.stream.recipe import Stream
-from datapipe.stream.sift import Survivors
+from datapipe.stream.sift import PIECE_COUNT, Survivors
 from datapipe.stream.window import Share
 
 _TELLING_ROWS = 500  # A smaller piece can lack many bins by chance.
+
+
+@functools.cache
+def compile_settling(mode: str | None) -> None:
+    """For a match of this mode, or for none."""
+    progress, arena = Progress.start(feeds=1, sources=1, rules=0, bins=PIECE_COUNT.size), Arena()
+    nothing, rows, bins = progress.place.taken, take_rows(arena, 0), np.empty(0, np.int32)
+    draw_each(0, nothing)
+    progress.count_buffer(nothing[None], nothing[None])
+    with Crew(1) as crew:
+        if mode:
+            matcher = Matcher(Match(mode=mode), progress)
+            matcher.is_ordinary(nothing[None])
+            matcher.warnings(epoch_ended=False)
+        if mode == "pick":
+            members = [Member(Survivors(rows, bins, nothing, 0, nothing), 0, 0, 0)]
+            start_copies(crew, arena, members, matcher.split(nothing[None], 0), [0])
+        elif mode:
+            start_weights(crew, [Share(rows, bins, 0)], np.zeros(0))
 
 
 class Settler:
@@ -31,40 +51,30 @@ class Settler:
         self._filling: deque[Call] = deque()
         self.weights: Float64Array | None = None  # Of the last buffer's rows, by bin.
 
-    def compile(self) -> None:
-        nothing = np.zeros(len(self._progress.place.taken), np.int64)
-        rows, bins = take_rows(self._arena, 0), np.empty(0, np.int32)
-        draw_each(0, nothing)
-        if self._matcher and self._picks:
-            member = Member(Survivors(rows, bins, nothing, 0, nothing), 0, 0, 0)
-            self._filling += start_copies(self._crew, self._arena, [member], self._matcher.split(nothing[None], 0))[1]
-        elif self._matcher:
-            self._filling += start_weights(self._crew, [Share(rows, bins, 0)], np.zeros(0))
-
     def settle(self, members: list[Member], warnings: list[str]) -> list[Share]:
         """Workers go on filling the shares until `wait` has returned."""
         progress, matcher, epoch_ended = self._progress, self._matcher, self._mixer.epoch_ended
         place, tally = progress.place, progress.tally
         haves = np.array([member.survivors.have for member in members], np.int64).reshape(-1, len(tally.served))
-        have, takes = haves.sum(axis=0), haves
-        if matcher:
-            matcher.serve(have)
+        if matcher and not (place.buffers and matcher.is_ordinary(haves)):
+            matcher.serve(have := haves.sum(axis=0))
             if not epoch_ended and not place.looked_ahead:
                 self._look_ahead(matcher, haves, have)
 
         if matcher and self._picks and members:
             takes = matcher.split(haves, draw(self._seed, "split", self._rank, progress.epoch, place.buffers))
-            shares, calls = start_copies(self._crew, self._arena, members, takes)
+            shares, calls = start_copies(self._crew, self._arena, members, takes, progress.count_buffer(haves, takes))
             self._filling += calls
         else:
             shares = [Share(member.survivors.rows, member.survivors.bins, member.source) for member in members]
             if matcher and members:
-                self.weights = matcher.weigh(have)
+                self.weights = matcher.weigh(haves.sum(axis=0))
                 self._filling += start_weights(self._crew, shares, self.weights)
+            progress.count_buffer(haves, haves, self.weights)
 
-        progress.count_buffer(haves, takes, self.weights)
+        delivered = tally.source_delivered.data
         for share in shares:
-            tally.source_delivered[share.source] += len(share.rows)
+            delivered[share.source] += len(share.rows)
         if matcher:
             warnings += matcher.warnings(epoch_ended)
         return shares

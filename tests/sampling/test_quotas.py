@@ -3,7 +3,7 @@ import pytest
 from scipy.interpolate import CubicHermiteSpline
 from scipy.optimize import linprog
 
-from datapipe.sampling.quotas import quotas, split_quotas
+from datapipe.sampling.quotas import quotas, share_quota, split_quotas
 from datapipe.sampling.targets import PIECE_COUNT_TARGETS
 
 
@@ -61,15 +61,33 @@ def test_the_remainder_goes_to_the_largest_fractions_and_the_lowest_bin_first():
     assert quotas(np.array([1, 99, 99]), np.array([10, 14, 17]) / 41, **options).tolist() == [1, 1, 2]
 
 
+@pytest.mark.parametrize("seed", range(30))
+def test_rounding_is_that_of_a_stable_sort(seed):
+    chance = np.random.default_rng(seed)
+    weights, scarce = chance.integers(1, 9, 40), int(chance.integers(1, 50))
+    have = np.r_[scarce, np.full(39, 1000)]
+    whole, fractions = np.divmod(scarce * weights, weights[0])
+    whole[np.argsort(-fractions, kind="stable")[: fractions.sum() // weights[0]]] += 1
+    assert quotas(have, weights / weights.sum(), tolerance=0, max_copies=1, min_keep=0).tolist() == whole.tolist()
+
+
+def split(haves, taken=(0, 0), seen=0, coming=(0, 0)):
+    halves = np.array([0.5, 0.5])
+    return split_quotas(np.array(haves), halves, (0.0, 1, 0.0), np.array(taken), seen, np.array(coming), 0).tolist()
+
+
 def test_a_buffer_makes_up_for_what_earlier_ones_lacked():
-    earlier = {"taken": np.array([300, 100]), "seen": 2000}
-    take = quotas(np.array([1000, 1000]), np.array([0.5, 0.5]), tolerance=0, max_copies=1, min_keep=0, **earlier)
-    assert take.tolist() == [800, 1000]
+    assert split([[250, 500], [750, 500]], taken=(300, 100), seen=2000) == [[200, 500], [600, 500]]
+
+
+def test_a_buffer_takes_its_share_of_the_quota_for_all_that_is_coming():
+    assert split([[1000, 0]], coming=(4000, 1000)) == [[250, 0]]
 
 
 def test_pieces_share_a_quota_exactly_and_every_row_has_the_same_chance():
-    have, quota = np.array([[1, 0], [7, 5], [0, 15], [12, 0]]), np.array([7, 33])
-    splits = np.array([split_quotas(quota, have, np.full(2, offset)) for offset in range(20)])
+    have, quota, splits = np.array([[1, 0], [7, 5], [0, 15], [12, 0]]), np.array([7, 33]), np.empty((20, 4, 2), int)
+    for offset, bin in np.ndindex(20, 2):
+        share_quota(quota[bin], 20, have, bin, offset, splits[offset])
     assert (splits.sum(axis=1) == quota).all()
     assert splits.mean(axis=0) == pytest.approx(have * quota / 20)
     assert (np.abs(splits - have * quota / 20) < 1).all()

@@ -42,15 +42,17 @@ def test_missing_labels_are_nan(tmp_path):
     assert np.isnan(batch.score[0]) and np.isnan(batch.result[0]) and batch.white.shape == (1, 0)
 
 
-def test_batches_that_the_caller_keeps_never_change():
+@pytest.mark.parametrize("part", ["white", "score", "white_to_move", "positions"])
+def test_batches_that_the_caller_keeps_never_change(part):
+    values = names if part == "positions" else np.copy
     with dp.Stream(dp.sample_path()).open() as batches:
         kept = []
         for _ in range(12):
-            column = next(batches).white[:, 3]  # A view is enough to keep the memory.
-            kept.append((column, column.copy()))
+            view = getattr(next(batches), part)[3:900]  # It is enough to keep the memory.
+            kept.append((view, values(view)))
             for _ in range(5):
                 next(batches)
-    assert all(np.array_equal(column, copy) for column, copy in kept)
+    assert all(np.array_equal(values(view), copy) for view, copy in kept)
 
 
 @pytest.mark.parametrize("match", ["default", None, dp.Match(mode="weigh")])

@@ -21,12 +21,12 @@ from datapipe.jit.vectors import lane_bits
 MAGIC = b"BINP"
 PIECE_BYTES = 1 << 20  # Stockfish's chunks are just over this, so a piece has one of them at most.
 MAX_CHUNK = 100 << 20
-_LARGE_CHUNK = 2 * PIECE_BYTES
+LARGE_CHUNK = 2 * PIECE_BYTES
 _DAMAGE_STEP = 4 * PIECE_BYTES  # Bytes without a header are reported up to a multiple of this at a time.
 _REMEMBERED = 1 << 17
 _OVERHANG = 1 << 12  # How far such a chunk's last chain may go past a mebibyte.
-_WALK = 16  # Pieces.
-_MAGIC_NUMBER = int.from_bytes(MAGIC, "little")
+WALK = 16  # Pieces.
+MAGIC_NUMBER = int.from_bytes(MAGIC, "little")
 
 
 class _Segment(NamedTuple):
@@ -42,10 +42,10 @@ def _find_magic(data: ByteArray, found: Int32Array) -> int:
     count = 0
     for start in range(0, len(data) - PADDING, 32):
         opens, closes = load_block(data, start), load_block(data, start + 3)
-        near = lane_bits((opens == _MAGIC_NUMBER & 0xFF) & (closes == _MAGIC_NUMBER >> 24))
+        near = lane_bits((opens == MAGIC_NUMBER & 0xFF) & (closes == MAGIC_NUMBER >> 24))
         while near:
             at = start + lowest_bit(near)
-            if load32(data, at) == _MAGIC_NUMBER:
+            if load32(data, at) == MAGIC_NUMBER:
                 found[count] = at
                 count += 1
             near &= near - 1
@@ -122,7 +122,7 @@ class ChunkCutter:
         segment = self._segment_before(reader, index) if index else self._step(reader, 0)
         while segment:
             start, end, damage = segment
-            if not damage and end - start > _LARGE_CHUNK:
+            if not damage and end - start > LARGE_CHUNK:
                 split = self._split(reader, segment)
                 if isinstance(split, Fault):
                     faults += [split] * (start >= low)
@@ -157,7 +157,7 @@ class ChunkCutter:
         """Walk on from a nearby piece whose start is known, since headers are cheap; or else look back for one."""
         segment, low = self._covering.get(index), index * PIECE_BYTES
         if segment is None:
-            near = (self._covering.get(known) for known in range(index, max(index - _WALK, 0), -1))
+            near = (self._covering.get(known) for known in range(index, max(index - WALK, 0), -1))
             segment = next(filter(None, near), None)
             if segment and segment.end - segment.start < PIECE_BYTES // 2:  # Small chunks would make it a long walk.
                 segment = None

@@ -28,8 +28,8 @@ BITS_A_ROW = (10, 5)
 NO_ROOM = -1
 
 
-def most_rows(piece: Piece, bits_a_row: int) -> int:
-    return 8 * piece.size // bits_a_row + 1
+def most_rows(size: int, bits_a_row: int) -> int:
+    return 8 * size // bits_a_row + 1
 
 
 @inline
@@ -113,7 +113,7 @@ def decode_piece(piece: Piece, arena: Arena) -> Decoded:
     if piece.runs is None:
         return Decoded(take_rows(arena, 0))
     for bits_a_row in BITS_A_ROW:
-        runs, rows = piece.runs.copy(), take_rows(arena, most_rows(piece, bits_a_row))
+        runs, rows = piece.runs.copy(), take_rows(arena, most_rows(piece.size, bits_a_row))
         count = _run(piece.data, runs, bits_a_row, take_rows(arena.scratch, len(rows)), rows)
         if count != NO_ROOM:
             break

@@ -28,10 +28,11 @@ from datapipe.jit.vectors import GROUP, LANES, lane_bits, where
     FAULT,
 ) = range(0, 27 * LANES, LANES)  # fmt: skip
 BUSY = FAULT + 1  # A bit for each lane that holds a row.
+DECODER_WORDS = BUSY + 1
 
 
 def new_decoder() -> Int64Array:
-    return aligned_words(BUSY + 1)
+    return aligned_words(DECODER_WORDS)
 
 
 @inline
