@@ -7,6 +7,7 @@ import contextlib
 import functools
 import itertools
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -22,7 +23,7 @@ import datapipe as dp
 from datapipe.jit import crew
 
 _BATCHES = 305  # A whole number of windows, near enough, since work comes in waves of one.
-_FIRST_BATCH = "import sys, datapipe as dp; next(dp.Stream(sys.argv[1]).open())"
+_FIRST_BATCH = "import os, sys, datapipe as dp; next(dp.Stream(sys.argv[1]).open()); os._exit(0)"
 _MEMORY = """
 import itertools, sys, time, datapipe as dp
 batches = dp.Stream(sys.argv[1]).open(threads=int(sys.argv[2]))
@@ -98,9 +99,12 @@ def python(*arguments: object, **environment: str) -> str:
 def main() -> None:
     arguments = binpack_parser(__doc__).parse_args()
     with repeated(arguments.file, 96) as path, repeated(arguments.file, 960) as larger:
-        seconds = best_seconds({n: functools.partial(one_pass, path, n) for n in (1, 2, 32)}, arguments.rounds)
-        print(f"two threads against one: {seconds[1] / seconds[2]:.2f}; 32 against two: {seconds[2] / seconds[32]:.2f}")
-        serial = min(serial_share(path) for _ in range(arguments.rounds))
+        one_pass(path, 2)
+        passes = {threads: functools.partial(one_pass, path, threads) for threads in (1, 2, 32)}
+        for many, few in ((2, 1), (32, 2)):
+            turns = [best_seconds({n: passes[n] for n in (few, many)}, 0) for _ in range(2 * arguments.rounds + 1)]
+            print(f"{many} threads against {few}: {statistics.median(one[few] / one[many] for one in turns):.2f}")
+        serial = statistics.median(serial_share(path) for _ in range(arguments.rounds))
         print(f"serial share: {serial:.2%}, which allows 32 cores {1 / (serial + (1 - serial) / 32):.1f} times one")
 
         print(f"pace while the caller runs Python 70% of the time: {busy_pace(path, arguments.rounds):.2f}")

@@ -37,11 +37,20 @@ def cache_folder() -> Path:
 @functools.cache
 def _source(module: str) -> str:
     """A module's text, or nothing when the name is not a module's."""
-    path = _ROOT.joinpath(*module.split("."))
-    for file in (path.with_suffix(".py"), path / "__init__.py"):
-        if file.is_file():
-            return file.read_text(encoding="utf-8")
+    path = os.path.join(_ROOT, *module.split("."))
+    for file in (f"{path}.py", os.path.join(path, "__init__.py")):
+        if os.path.isfile(file):
+            return Path(file).read_text(encoding="utf-8")
     return ""
+
+
+@functools.cache
+def _imports(module: str) -> set[str]:
+    """The modules of this package that it names, and any names that could be modules."""
+    found = set()
+    for package, names in _IMPORT.findall(_source(module)):
+        found |= {package, *(f"{package}.{name}" for name in re.findall(r"\w+", names) if name.islower())}
+    return found
 
 
 @functools.cache
@@ -49,10 +58,9 @@ def _sources_hash(module: str) -> str:
     """A hash of the module and of all that it imports from this package, however indirectly."""
     seen, waiting = {module}, [module]
     while waiting:
-        for package, names in _IMPORT.findall(_source(waiting.pop())):
-            found = {package, *(f"{package}.{name}" for name in re.findall(r"\w+", names) if name.islower())}
-            waiting += found - seen
-            seen |= found
+        found = _imports(waiting.pop()) - seen
+        waiting += found
+        seen |= found
     return hashlib.sha256("".join(map(_source, sorted(seen))).encode()).hexdigest()
 
 

@@ -13,7 +13,7 @@ from datapipe.stream.window import Window
 
 _TASK_BYTES = 12 << 20  # Enough work to dwarf the cost of handing it out.
 _BUNDLED_BATCHES = 32  # A batch that the caller keeps holds its whole bundle's memory.
-_WAVE = 4  # Tasks for which a caller that has to wait is woken once.
+_WAVE = 3  # Tasks for which a caller that has to wait is woken once.
 _WATCHED = 8  # Orders whose batches the caller may yet let go. The memory of older ones is left to the arena.
 
 
