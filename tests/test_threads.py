@@ -1,6 +1,7 @@
 import contextlib
 import itertools
 import queue
+import sys
 import threading
 import time
 import weakref
@@ -44,6 +45,18 @@ def test_spare_memory_serves_a_size_down_to_half_its_own_but_no_other_use():
     assert arena.take(2 << 20).ctypes.data == address
     assert arena.take(1 << 20).ctypes.data != address
     assert arena.part("another use").take(4 << 20).ctypes.data != address
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems may keep the pages")
+def test_memory_that_was_once_filled_much_further_is_given_back_without_a_copy():
+    arena = Arena()
+    first = arena.take(32 << 20)
+    first[:] = 1
+    arena.fit(first[: 20 << 20])
+    del first
+    second = arena.take(32 << 20)
+    part = arena.fit(second[:9_000_001])
+    assert np.shares_memory(part, second) and part.all() and not second[10 << 20 :].any()
 
 
 def test_a_thread_ends_though_another_has_cleared_away_the_job_that_woke_it():

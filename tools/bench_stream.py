@@ -39,6 +39,12 @@ def one_pass(path: Path, threads: int) -> None:
             pass
 
 
+def median_gain(job: Callable[[], object], other: Callable[[], object], rounds: int) -> float:
+    """A job's rate over another's, pair by pair. Where passes are long, each side's best would owe much to luck."""
+    pairs = [best_seconds({"job": job, "other": other}, 0) for _ in range(2 * rounds + 1)]
+    return statistics.median(pair["other"] / pair["job"] for pair in pairs)
+
+
 def busy_pace(path: Path, rounds: int) -> float:
     """The rate with Python work in the loop for 70% of a batch's time, over the rate with none.
 
@@ -51,8 +57,7 @@ def busy_pace(path: Path, rounds: int) -> float:
                 spin(work)
 
         each = best_seconds({"idle": functools.partial(take, 0)}, 1)["idle"] / _BATCHES
-        seconds = best_seconds({work: functools.partial(take, work) for work in (0, 0.7 * each)}, rounds)
-    return seconds[0] / seconds[0.7 * each]
+        return median_gain(functools.partial(take, 0.7 * each), functools.partial(take, 0), rounds)
 
 
 def spin(seconds: float) -> None:
@@ -102,8 +107,7 @@ def main() -> None:
         one_pass(path, 2)
         passes = {threads: functools.partial(one_pass, path, threads) for threads in (1, 2, 32)}
         for many, few in ((2, 1), (32, 2)):
-            turns = [best_seconds({n: passes[n] for n in (few, many)}, 0) for _ in range(2 * arguments.rounds + 1)]
-            print(f"{many} threads against {few}: {statistics.median(one[few] / one[many] for one in turns):.2f}")
+            print(f"{many} threads against {few}: {median_gain(passes[many], passes[few], arguments.rounds):.2f}")
         serial = statistics.median(serial_share(path) for _ in range(arguments.rounds))
         print(f"serial share: {serial:.2%}, which allows 32 cores {1 / (serial + (1 - serial) / 32):.1f} times one")
 

@@ -26,9 +26,16 @@ class _Slab:
         if size >= 2 * _HUGE:
             self.advise("MADV_HUGEPAGE")
 
-    def advise(self, advice: str) -> None:
+    def advise(self, advice: str, start: int = 0) -> None:
         with contextlib.suppress(AttributeError, OSError):  # Not every system has it.
-            self.memory.madvise(getattr(mmap, advice))
+            self.memory.madvise(getattr(mmap, advice), start)
+
+    def note_filled(self, size: int) -> None:
+        """Pages far past a large filling go back, or every slab would in time be as large as the largest filling."""
+        if size >= 2 * _HUGE and 5 * size < 3 * self.touched:
+            self.advise("MADV_DONTNEED", -(-size // _HUGE) * _HUGE)
+            self.touched = size
+        self.touched = max(self.touched, size)
 
 
 _left_over: list[_Slab] = []  # From arenas that have ended, oldest first.
@@ -103,11 +110,11 @@ class Arena:
         return whole
 
     def fit(self, part: NDArray[Any]) -> NDArray[Any]:
-        """The used start of a taken array, copied when it would keep much more memory than its own from reuse."""
+        """The used start of a taken array, copied if it would keep much more memory from reuse. The rest is lost."""
         for view in weakref.getweakrefs(part.base):
             if lent := self._lent.get(id(view)):
                 slab = lent[1]
-                slab.touched = max(slab.touched, part.nbytes)
+                slab.note_filled(part.nbytes)
                 if 2 * part.nbytes >= max(slab.touched, min(slab.kind[1] // 2, 2 * _HUGE)):
                     return part
         copy = self.take(part.nbytes).view(part.dtype).reshape(part.shape)
