@@ -8,29 +8,25 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from datapipe.jit.compile import inline
+from datapipe.jit.system import call_c
 
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 
 
-def _call(builder: Any, name: str, returns: Any, *arguments: Any) -> Any:
-    declared = ir.FunctionType(returns, [argument.type for argument in arguments])
-    return builder.call(cgutils.get_or_insert_function(builder.module, declared, f"PyThread_{name}"), arguments)
-
-
 def _on_a_lock(name: str) -> Any:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        _call(builder, name, ir.VoidType(), builder.inttoptr(values[0], cgutils.voidptr_t))
+        call_c(builder, name, ir.VoidType(), builder.inttoptr(values[0], cgutils.voidptr_t))
 
     return intrinsic(lambda _, lock: (types.none(types.int64), lower))
 
 
-release, free_lock = _on_a_lock("release_lock"), _on_a_lock("free_lock")
+release, free_lock = _on_a_lock("PyThread_release_lock"), _on_a_lock("PyThread_free_lock")
 
 
 @intrinsic
 def new_lock(_: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.ptrtoint(_call(builder, "allocate_lock", cgutils.voidptr_t), _INT64)
+        return builder.ptrtoint(call_c(builder, "PyThread_allocate_lock", cgutils.voidptr_t), _INT64)
 
     return types.int64(), lower
 
@@ -41,7 +37,7 @@ def try_acquire(_: Any, lock: Any, microseconds: Any) -> Any:
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         lock, interruptible, acquired = builder.inttoptr(values[0], cgutils.voidptr_t), _INT32(1), _INT32(1)
-        status = _call(builder, "acquire_lock_timed", _INT32, lock, values[1], interruptible)
+        status = call_c(builder, "PyThread_acquire_lock_timed", _INT32, lock, values[1], interruptible)
         return builder.icmp_signed("==", status, acquired)
 
     return types.boolean(types.int64, types.int64), lower

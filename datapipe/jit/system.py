@@ -1,4 +1,4 @@
-"""Reading a file from a kernel, with the C library's own calls. Where it has no `pread`, they all fail."""
+"""Calling C from a kernel, and reading a file that way. Where the C library has no `pread`, all reading fails."""
 
 import os
 from typing import Any
@@ -13,11 +13,15 @@ CAN_READ = hasattr(os, "pread")
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 
 
+def call_c(builder: Any, name: str, returns: Any, *arguments: Any, var_arg: bool = False) -> Any:
+    declared = ir.FunctionType(returns, [argument.type for argument in arguments], var_arg=var_arg)
+    return builder.call(cgutils.get_or_insert_function(builder.module, declared, name), arguments)
+
+
 def _call(builder: Any, name: str, returns: Any, *arguments: Any) -> Any:
     if not CAN_READ:
         return _INT64(-1)
-    declared = ir.FunctionType(returns, [argument.type for argument in arguments], var_arg=name == "open")
-    return builder.sext(builder.call(cgutils.get_or_insert_function(builder.module, declared, name), arguments), _INT64)
+    return builder.sext(call_c(builder, name, returns, *arguments, var_arg=name == "open"), _INT64)
 
 
 @intrinsic
