@@ -117,5 +117,7 @@ class Matcher:
             )
         else:
             return []
-        self._warned = bool(place.mass.any())
-        return [message] * self._warned
+        if not place.mass.any():
+            return []
+        self._warned = True
+        return [message]

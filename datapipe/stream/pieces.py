@@ -41,7 +41,7 @@ class PieceReader:
         """`in_order` says that some pieces may be shared or cut short."""
         if any(self._is_direct(file, False) for file in files):
             self._sifter.sift_binpack(empty_piece(), 0)
-            ChunkCutter()
+            ChunkCutter()  # Compiles its kernel, which a declined piece needs.
         if others := [file for file in files if not self._is_direct(file, in_order)]:
             compile_for(others)
             rows = self._sifter.sift_rows(empty_rows(0), 0).rows

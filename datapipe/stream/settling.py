@@ -63,7 +63,8 @@ class Settler:
 
         if matcher and self._picks and members:
             takes = matcher.split(haves, draw(self._seed, "split", self._rank, progress.epoch, place.buffers))
-            shares, calls = start_copies(self._crew, self._arena, members, takes, progress.count_buffer(haves, takes))
+            sizes = progress.count_buffer(haves, takes)
+            shares, calls = start_copies(self._crew, self._arena, members, takes, sizes)
             self._filling += calls
         else:
             shares = [Share(member.survivors.rows, member.survivors.bins, member.source) for member in members]
