@@ -48,7 +48,7 @@ def test_batches_that_the_caller_keeps_never_change(part):
     with dp.Stream(dp.sample_path()).open() as batches:
         kept = []
         for _ in range(12):
-            view = getattr(next(batches), part)[3:900]  # It is enough to keep the memory.
+            view = getattr(next(batches), part)[:]  # It is enough to keep the memory.
             kept.append((view, values(view)))
             for _ in range(5):
                 next(batches)
