@@ -28,7 +28,7 @@ MAX_PLY = MAX_CLOCK = 0xFFFF
 HAS_PLY = 8
 STARTS_CHAIN = 16  # The row is not the row before it with that row's move played.
 FALSE_ZERO = 32  # Its score is a placeholder. Only file order shows that, so readers mark it.
-ABSENT = 64  # An idle lane of a stage; never set in rows.
+ABSENT = 64  # An idle lane of a tile; never set in rows.
 _FLAG_BITS = HAS_PLY | STARTS_CHAIN | FALSE_ZERO | ABSENT
 FLAGS_SHIFT = 24  # Where that byte stands in the last word.
 PLACE_SHIFT = 32

@@ -55,7 +55,7 @@ class Outputs:
         self._inputs = {_identity(file.path, sys.stdin) for file in inputs} - {None}
         self._format, self._force, self._threads = format, force, threads
         self._lossy, self._drop_unfit = lossy, drop_unfit
-        self._staged: dict[str, str] = {}  # By the name that each will have.
+        self._partial_names: dict[str, str] = {}  # By the name that each will have.
         self._taken: set[str] = set()
         self.written: list[dict[str, Any]] = []
 
@@ -68,15 +68,15 @@ class Outputs:
         try:
             self._workers.shutdown()
             if kind is None:
-                for path in self._staged:
+                for path in self._partial_names:
                     self.claim(path)  # Another program may have taken the name during a long run.
-                for path, staged in self._staged.items():
+                for path, partial in self._partial_names.items():
                     placed += [] if os.path.exists(path) else [os.path.realpath(path)]
-                    os.replace(staged, os.path.realpath(path))
+                    os.replace(partial, os.path.realpath(path))
                     remove_seal(path)
                 placed = []
         finally:
-            for path in (*self._staged.values(), *placed):
+            for path in (*self._partial_names.values(), *placed):
                 with contextlib.suppress(OSError):
                     os.unlink(path)
 
@@ -94,7 +94,7 @@ class Outputs:
     def open(self, path: str) -> Iterator[Writer]:
         self.claim(path)
         format = "".join(identify(path, self._format, flag="--to"))
-        target = path if is_stream(path) else self._stage(path)
+        target = path if is_stream(path) else self._new_partial_name(path)
         try:
             with Writer(
                 target, format=format, lossy=self._lossy, drop_unfit=self._drop_unfit, workers=self._workers, name=path
@@ -109,10 +109,10 @@ class Outputs:
         counts = {"positions": writer.positions, "bytes": writer.bytes, "changes": dict(writer.changes)}
         self.written.append({"path": writer.name, "format": format, **counts})
 
-    def _stage(self, path: str) -> str:
+    def _new_partial_name(self, path: str) -> str:
         real = os.path.realpath(path)
         if real in self._taken:
             raise RunError(f"{path}: two outputs would have this name")
         self._taken.add(real)
-        self._staged[path] = os.path.join(os.path.dirname(real), f".{uuid.uuid4().hex[:12]}.partial")
-        return self._staged[path]
+        self._partial_names[path] = os.path.join(os.path.dirname(real), f".{uuid.uuid4().hex[:12]}.partial")
+        return self._partial_names[path]

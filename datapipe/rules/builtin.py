@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from datapipe.board.record import ABSENT, HAS_PLY, Rows, occupied
-from datapipe.board.stage import get_group, staged_board, staged_tag, stream_row
+from datapipe.board.tile import get_group, stream_row, tile_board, tile_tag
 from datapipe.jit.bits import least, lowest_bit, popcount
 from datapipe.jit.compile import ByteArray, Int16Array, Int32Array, Int64Array, inline, routine
 from datapipe.jit.memory import gather, store8, store32
@@ -59,25 +59,25 @@ _passing = _first_rules(len(RULES))
 
 
 @routine
-def apply_rules(tables: RuleTables, stage: Int64Array, used: int, counts: Int64Array, into: Kept, kept: int) -> int:
-    """Add the stage's survivors to the `kept` that are there, and return the new count. Count the others by rule.
+def apply_rules(tables: RuleTables, tile: Int64Array, used: int, counts: Int64Array, into: Kept, kept: int) -> int:
+    """Add the tile's survivors to the `kept` that are there, and return the new count. Count the others by rule.
 
-    There must be room for the whole stage.
+    There must be room for the whole tile.
     """
     rows, bins, tags = into
     for start in range(0, used, 64):
         alive = 0
         for at in range(start, min(start + 64, used), GROUP):
-            board, label = get_group(stage, at)
+            board, label = get_group(tile, at)
             of_ply = gather(tables.by_ply, least(label.ply, len(tables.by_ply) - 1))
             luck, has_ply = draw_at(tables.key, label.place), label.flags & HAS_PLY != 0
             case = Case(board, label, has_ply, luck, of_ply, tables.logits)
             alive |= _passing(case, tables.settings, counts) << (at - start)
         while alive:
             at = start + lowest_bit(alive)
-            stream_row(stage, at, rows, kept)
-            store8(bins, kept, popcount(occupied(staged_board(stage, at))))
-            store32(tags, kept, staged_tag(stage, at))
+            stream_row(tile, at, rows, kept)
+            store8(bins, kept, popcount(occupied(tile_board(tile, at))))
+            store32(tags, kept, tile_tag(tile, at))
             kept += 1
             alive &= alive - 1
     return kept

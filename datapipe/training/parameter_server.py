@@ -151,15 +151,15 @@ class ServerTrainer(Trainer):
         while sum(done) < budget:
             for team in list(idle):
                 if begun < budget and (bound is None or done[team] - min(done) <= bound):
-                    stages = self._step(team, steps[begun // teams], reports)
-                    waiting[next(stages)] = team, stages
+                    calls = self._step(team, steps[begun // teams], reports)
+                    waiting[next(calls)] = team, calls
                     idle.remove(team)
                     begun += 1
             ended = self._engine.wait(waiting)
             assert ended is not None
-            team, stages = waiting.pop(ended)
-            if call := next(stages, None):
-                waiting[call] = team, stages
+            team, calls = waiting.pop(ended)
+            if call := next(calls, None):
+                waiting[call] = team, calls
             else:
                 done[team] += 1
                 idle.append(team)

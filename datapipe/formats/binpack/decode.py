@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from datapipe.board.record import ROW_WORDS, Rows
-from datapipe.board.stage import is_present, new_stage, staged_tag, unstage_row
+from datapipe.board.tile import copy_tile_row, is_present, new_tile, tile_tag
 from datapipe.formats.base import Decoded, take_rows
 from datapipe.formats.binpack.guesses import carry_suspicion, guess_cuts, repair_cuts
 from datapipe.formats.binpack.lanes import (
@@ -18,7 +18,7 @@ from datapipe.formats.binpack.lanes import (
     ROW,
     STATUS,
     SUSPICION,
-    fill_stage,
+    fill_tile,
     open_spans,
     spans_fit,
 )
@@ -79,7 +79,7 @@ class Chunks(Segment):
 
     def repair(self, spans: Int64Table) -> list[Fault]:
         """As `prove`, for spans that are known not to fit."""
-        repair_cuts(self.data, spans, new_decoder(), new_stage())
+        repair_cuts(self.data, spans, new_decoder(), new_tile())
         faults, first = [], 0
         for last in np.flatnonzero(spans[:, NEXT_PLY] == NO_GUESS).tolist():
             if status := spans[last, STATUS]:
@@ -97,18 +97,18 @@ def most_rows(size: int, bits_a_row: int) -> int:
 
 
 @inline
-def _sort_stage(stage: Int64Array, used: int, spans: Int64Table, bits_a_row: int, scratch: Rows) -> bool:
+def _sort_tile(tile: Int64Array, used: int, spans: Int64Table, bits_a_row: int, scratch: Rows) -> bool:
     """Move each span's rows to its own part of the scratch; return whether they had room."""
     for lane in range(LANES):
         number, end, limit = -1, 0, 0
         for at in range(lane, used, LANES):
-            if is_present(stage, at):
-                if staged_tag(stage, at) != number:
-                    number = staged_tag(stage, at)
+            if is_present(tile, at):
+                if tile_tag(tile, at) != number:
+                    number = tile_tag(tile, at)
                     end, limit = spans[number, ROW], 8 * spans[number, STOP]
                 if (end + 1) * bits_a_row > limit:
                     return False
-                unstage_row(stage, at, scratch, end)
+                copy_tile_row(tile, at, scratch, end)
                 end += 1
                 spans[number, ROW] = end
     return True
@@ -116,7 +116,7 @@ def _sort_stage(stage: Int64Array, used: int, spans: Int64Table, bits_a_row: int
 
 @kernel
 def decode_spans(
-    data: ByteArray, spans: Int64Table, bits_a_row: int, state: Int64Array, stage: Int64Array, scratch: Rows, rows: Rows
+    data: ByteArray, spans: Int64Table, bits_a_row: int, state: Int64Array, tile: Int64Array, scratch: Rows, rows: Rows
 ) -> int:
     """Return the count of rows, NO_ROOM or MISFIT. With no `rows` to fill, only check the spans."""
     again, had_room = True, True
@@ -126,9 +126,9 @@ def decode_spans(
         open_spans(data, spans, 0, len(spans), 0, state)
         used = 1
         while used:
-            used = fill_stage(data, spans, state, stage)
+            used = fill_tile(data, spans, state, tile)
             if len(rows):
-                had_room &= _sort_stage(stage, used, spans, bits_a_row, scratch)
+                had_room &= _sort_tile(tile, used, spans, bits_a_row, scratch)
         if not spans_fit(spans, state):
             return MISFIT
         again = carry_suspicion(data, spans)
@@ -147,7 +147,7 @@ def decode_spans(
 def _decode(
     data: ByteArray, spans: Int64Table, bits_a_row: int = 1, scratch: Rows = _NO_ROWS, rows: Rows = _NO_ROWS
 ) -> int:
-    return decode_spans(data, spans, bits_a_row, new_decoder(), new_stage(), scratch, rows)
+    return decode_spans(data, spans, bits_a_row, new_decoder(), new_tile(), scratch, rows)
 
 
 def decode_segment(segment: Segment, arena: Arena) -> Decoded:

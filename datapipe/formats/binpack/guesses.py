@@ -16,7 +16,7 @@ from datapipe.formats.binpack.lanes import (
     NO_GUESS,
     STATUS,
     SUSPICION,
-    fill_stage,
+    fill_tile,
     guess_holds,
     open_spans,
 )
@@ -87,7 +87,7 @@ def carry_suspicion(data: ByteArray, spans: Int64Table) -> bool:
 
 
 @kernel
-def repair_cuts(data: ByteArray, spans: Int64Table, state: Int64Array, stage: Int64Array) -> None:
+def repair_cuts(data: ByteArray, spans: Int64Table, state: Int64Array, tile: Int64Array) -> None:
     """Decode one span after another, and so find out which cuts are wrong and which chunks are damaged.
 
     A span that ends at a wrong cut becomes empty, and its chains go to the next. The last span of a damaged chunk gets
@@ -103,7 +103,7 @@ def repair_cuts(data: ByteArray, spans: Int64Table, state: Int64Array, stage: In
         if status == 0 and reached < span[STOP]:
             span[START], span[SUSPICION] = reached, suspicion
             open_spans(data, spans, number, number + 1, 0, state)
-            while fill_stage(data, spans, state, stage):
+            while fill_tile(data, spans, state, tile):
                 pass
             status, suspicion = state[FAULT], span[END_SUSPICION]
             reached, holds = state[CHAIN] if status else span[END], status == 0 and guess_holds(span)

@@ -1,12 +1,12 @@
 """Decoding spans of chains in all lanes at once.
 
 Each ply depends on the one before, so a lane decodes one span from start to end, and then takes the next that waits.
-A caller opens some spans, and calls `fill_stage` until it returns no rows. `spans_fit` then says whether they stand.
+A caller opens some spans, and calls `fill_tile` until it returns no rows. `spans_fit` then says whether they stand.
 """
 
 from datapipe.board.order import is_new_game
 from datapipe.board.record import ABSENT, MAX_PLY
-from datapipe.board.stage import STAGE_ROWS, staged_board, staged_label
+from datapipe.board.tile import TILE_ROWS, tile_board, tile_label
 from datapipe.formats.binpack.plies import (
     BUSY,
     CHAIN,
@@ -102,8 +102,8 @@ def _take_span(data: ByteArray, spans: Int64Table, state: Int64Array, lane: int)
 
 
 @routine
-def _end_chain(data: ByteArray, spans: Int64Table, state: Int64Array, lane: int, stage: Int64Array, last: int) -> None:
-    """Check the end of the lane's chain, whose last row was staged at `last`. Then go on to the next chain."""
+def _end_chain(data: ByteArray, spans: Int64Table, state: Int64Array, lane: int, tile: Int64Array, last: int) -> None:
+    """Check the end of the lane's chain, whose last row is in the tile at `last`. Then go on to the next chain."""
     cursor, span = state[CURSOR + lane], spans[state[LANE_SPAN + lane]]
     at = (cursor + 7) >> 3
     state[FOLLOWERS + lane], state[FLAGS + lane] = 0, ABSENT
@@ -112,7 +112,7 @@ def _end_chain(data: ByteArray, spans: Int64Table, state: Int64Array, lane: int,
         state[FAULT] = BAD_PADDING
     elif at < span[STOP]:
         _open_chain(data, spans, state, lane, at)
-        if state[NEXT_GAME] and not state[FAULT] and _starts_game(data, at, stage, last):
+        if state[NEXT_GAME] and not state[FAULT] and _starts_game(data, at, tile, last):
             _close_game(spans, state, lane, at)
             _open_game(spans, state, lane)
     else:
@@ -123,12 +123,12 @@ def _end_chain(data: ByteArray, spans: Int64Table, state: Int64Array, lane: int,
 
 
 @routine
-def _starts_game(data: ByteArray, at: int, stage: Int64Array, last: int) -> bool:
-    before = staged_label(stage, last)
+def _starts_game(data: ByteArray, at: int, tile: Int64Array, last: int) -> bool:
+    before = tile_label(tile, last)
     if stem_ply(data, at) <= before.ply:  # As for nearly every game, which spares reading the board.
         return True
     _, board, label, _ = read_stem(data, at)
-    return is_new_game(staged_board(stage, last), before, board, label)
+    return is_new_game(tile_board(tile, last), before, board, label)
 
 
 @routine
@@ -154,17 +154,17 @@ def games_end(state: Int64Array) -> int:
 
 
 @routine
-def fill_stage(data: ByteArray, spans: Int64Table, state: Int64Array, stage: Int64Array) -> int:
-    """Stage the next rows; return how many, idle lanes included. Row n comes from lane n % LANES."""
+def fill_tile(data: ByteArray, spans: Int64Table, state: Int64Array, tile: Int64Array) -> int:
+    """Put the next rows in the tile; return how many, idle lanes included. Row n comes from lane n % LANES."""
     used = 0
     for lane in range(LANES):
         prefetch(address_of(data, 0) + (state[CURSOR + lane] >> 3) + _FETCHED_AHEAD)
-    while used < STAGE_ROWS and state[BUSY] and not state[FAULT]:
+    while used < TILE_ROWS and state[BUSY] and not state[FAULT]:
         if state[NEXT_GAME]:
             hash_boards(state)
-        ended = ~step(data, state, stage, used) & state[BUSY]
+        ended = ~step(data, state, tile, used) & state[BUSY]
         while ended and not state[FAULT]:
-            _end_chain(data, spans, state, lowest_bit(ended), stage, used + lowest_bit(ended))
+            _end_chain(data, spans, state, lowest_bit(ended), tile, used + lowest_bit(ended))
             ended &= ended - 1
         used += LANES
     return used
@@ -178,7 +178,7 @@ def guess_holds(span: Int64Array) -> bool:
 
 @routine
 def spans_fit(spans: Int64Table, state: Int64Array) -> bool:
-    """After the last stage. If not, the data is damaged or a cut was a wrong guess, and the rows mean nothing."""
+    """After the last tile. If not, the data is damaged or a cut was a wrong guess, and the rows mean nothing."""
     fit = state[FAULT] == 0
     for number in range(len(spans)):
         fit &= guess_holds(spans[number])

@@ -1,4 +1,4 @@
-"""One ply in every lane: staging its row, playing its move, and reading the next.
+"""One ply in every lane: storing its row, playing its move, and reading the next.
 
 Vectors do what is alike in all lanes. Picking the n-th square of a bitboard is quicker lane by lane, and so are the few
 moves that need more than lifting one piece. Each step is a short loop of its own, so that the lanes overlap in time.
@@ -8,7 +8,7 @@ from datapipe.board.legality import play
 from datapipe.board.moves import destinations, move_plainly, next_clock
 from datapipe.board.order import add_to_hash, judge_zero
 from datapipe.board.record import ABSENT, FALSE_ZERO, HAS_PLY, Board, Label, other_result, pieces_of
-from datapipe.board.stage import aligned_words, put_lanes, put_tags, staged_board
+from datapipe.board.tile import aligned_words, put_lanes, put_tags, tile_board
 from datapipe.formats.binpack.movetext import read_choice, read_score, read_unusual, unusual_movers
 from datapipe.formats.binpack.stem import BAD_MOVETEXT, OVERRUN
 from datapipe.jit.bits import lowest_bit, shr, swap_bytes
@@ -58,8 +58,8 @@ def _boards(state: Int64Array, first: int) -> Board:
 
 
 @inline
-def _stage_and_play(state: Int64Array, first: int, stage: Int64Array, at: int) -> int:
-    """Stage a group's rows and play their moves. Return its lanes whose moves were not so plain."""
+def _store_and_play(state: Int64Array, first: int, tile: Int64Array, at: int) -> int:
+    """Put a group's rows in the tile and play their moves. Return its lanes whose moves were not so plain."""
     board, score, move = _boards(state, first), load_group(state, _SCORE + first), load_group(state, _MOVE + first)
     ply, clock = load_group(state, PLY + first), load_group(state, _CLOCK + first)
     result, flags = load_group(state, _RESULT + first), load_group(state, FLAGS + first)
@@ -67,8 +67,8 @@ def _stage_and_play(state: Int64Array, first: int, stage: Int64Array, at: int) -
     false_zero, next_suspicion = judge_zero(Label(score, move, ply, clock, result, flags, cursor), suspicion)
     marked = flags | where(false_zero, FALSE_ZERO, 0)
     place = cursor + load_group(state, LANE_SALT + first)
-    put_lanes(stage, at, board, Label(score, move, ply, clock, result, marked, place))
-    put_tags(stage, at, load_group(state, TAG + first))
+    put_lanes(tile, at, board, Label(score, move, ply, clock, result, marked, place))
+    put_tags(tile, at, load_group(state, TAG + first))
 
     store_lanes(state, LANE_SUSPICION + first, where(flags == ABSENT, suspicion, next_suspicion))
     store_lanes(state, FLAGS + first, flags & (ABSENT | HAS_PLY))
@@ -83,8 +83,8 @@ def _stage_and_play(state: Int64Array, first: int, stage: Int64Array, at: int) -
 
 
 @routine
-def _play_again(state: Int64Array, lane: int, stage: Int64Array, at: int) -> None:
-    board = play(staged_board(stage, at), state[_MOVE + lane])
+def _play_again(state: Int64Array, lane: int, tile: Int64Array, at: int) -> None:
+    board = play(tile_board(tile, at), state[_MOVE + lane])
     _set_board(state, lane, board)
     state[_CHOICES + lane] = pieces_of(board, board.turn)
 
@@ -152,14 +152,14 @@ def hash_boards(state: Int64Array) -> None:
 
 
 @inline
-def step(data: ByteArray, state: Int64Array, stage: Int64Array, at: int) -> int:
-    """Stage a row from each lane, from `at` on. Return the lanes whose chains go on; they hold their next rows."""
+def step(data: ByteArray, state: Int64Array, tile: Int64Array, at: int) -> int:
+    """Put each lane's row in the tile, from `at` on. Return the lanes whose chains go on, with their next rows."""
     going_on = misplayed = unusual = 0
     for first in range(0, LANES, GROUP):
         going_on |= lane_bits(load_group(state, FOLLOWERS + first) > 0) << first
-        misplayed |= _stage_and_play(state, first, stage, at + first) << first & going_on
+        misplayed |= _store_and_play(state, first, tile, at + first) << first & going_on
     while misplayed:
-        _play_again(state, lowest_bit(misplayed), stage, at + lowest_bit(misplayed))
+        _play_again(state, lowest_bit(misplayed), tile, at + lowest_bit(misplayed))
         misplayed &= misplayed - 1
     for lane in range(LANES):
         _read_origin(data, state, lane)

@@ -5,7 +5,7 @@ Vectors have no pdep, so a block's piece lists are first spread over their squar
 
 from typing import NamedTuple
 
-from datapipe.board.stage import aligned_words
+from datapipe.board.tile import aligned_words
 from datapipe.formats.nibbles import Planes, has_stray_nibbles, load_nibbles
 from datapipe.formats.records.fixed_size import BLOCK_ROWS, lane_offsets
 from datapipe.jit.bits import shr

@@ -7,7 +7,7 @@ import numpy as np
 
 from datapipe.board.lanewise import mark_chains
 from datapipe.board.record import MAX_PLY, STARTS_CHAIN, Rows, load_board, load_label
-from datapipe.board.stage import new_stage
+from datapipe.board.tile import new_tile
 from datapipe.formats.base import Decoded, Format, take_rows
 from datapipe.formats.capacity import fit
 from datapipe.formats.records import marlin
@@ -63,7 +63,7 @@ class Viri(Format):
     def decode(self, segment: Segment, source: Source, arena: Arena) -> Decoded:
         games = find_games(segment.data)
         rows = take_rows(arena, int(games[-1, FIRST_ROW]))
-        play_games(segment.data, games, new_players(), new_stage(), rows)
+        play_games(segment.data, games, new_players(), new_tile(), rows)
         statuses, clamped = games[:-1, STATUS], games[:-1, CLAMPED]
         if not source.lossy:
             statuses[clamped > 0] |= BIG_SCORE

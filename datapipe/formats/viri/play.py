@@ -5,7 +5,7 @@ from datapipe.board.lanewise import is_doubtful
 from datapipe.board.legality import is_legal, play, settled
 from datapipe.board.moves import next_clock, shift_pieces
 from datapipe.board.record import HAS_PLY, ROW_BYTES, STARTS_CHAIN, Board, Label, Rows, load_board, other_result
-from datapipe.board.stage import aligned_words, put_lanes, unstage_row
+from datapipe.board.tile import aligned_words, copy_tile_row, put_lanes
 from datapipe.formats.records.fixed_size import BAD_MOVE
 from datapipe.formats.records.marlin import MAX_SCORE, turned_score
 from datapipe.formats.records.record32 import RECORD_BYTES
@@ -43,14 +43,14 @@ def _open(data: ByteArray, games: Int64Array, game: int, state: Int64Array, lane
 
 
 @inline
-def _stage_and_play(data: ByteArray, state: Int64Array, stage: Int64Array) -> Word:
-    """Stage each lane's row and play its move. Return the lanes that need a closer look."""
+def _store_and_play(data: ByteArray, state: Int64Array, tile: Int64Array) -> Word:
+    """Put each lane's row in the tile and play its move. Return the lanes that need a closer look."""
     board, cursor, flags = _boards(state), load_lanes(state, _CURSOR), load_lanes(state, _FLAGS)
     ply, clock, result = load_lanes(state, _PLY), load_lanes(state, _CLOCK), load_lanes(state, _RESULT)
     entry = gather(data, cursor)
     move, score = read_move(entry & 0xFFFF), turned_score(sign_extend16(shr(entry, 16)), board.turn)
     place = where(flags & STARTS_CHAIN != 0, cursor - RECORD_BYTES, cursor)
-    put_lanes(stage, 0, board, Label(least(score, MAX_SCORE), move, ply, clock, result, flags, place))
+    put_lanes(tile, 0, board, Label(least(score, MAX_SCORE), move, ply, clock, result, flags, place))
 
     store_lanes(state, _PLY, ply + 1)
     store_lanes(state, _CLOCK, next_clock(board, move, clock))
@@ -76,7 +76,7 @@ def _look_closely(data: ByteArray, games: Int64Array, state: Int64Array, lane: i
 
 
 @kernel
-def play_games(data: ByteArray, games: Int64Table, state: Int64Array, stage: Int64Array, rows: Rows) -> None:
+def play_games(data: ByteArray, games: Int64Table, state: Int64Array, tile: Int64Array, rows: Rows) -> None:
     """Fill in the rows of all games without a status, and give one to those with an illegal move."""
     game = busy = 0
     while len(rows):
@@ -88,11 +88,11 @@ def play_games(data: ByteArray, games: Int64Table, state: Int64Array, stage: Int
             game += 1
         if not busy:
             return
-        doubts = lane_bits(_stage_and_play(data, state, stage)) & busy
+        doubts = lane_bits(_store_and_play(data, state, tile)) & busy
         for lane in range(LANES):
             if busy >> lane & 1:
                 prefetch(address_of(rows, 0) + state[_ROW + lane] * ROW_BYTES + _AHEAD)
-                unstage_row(stage, lane, rows, state[_ROW + lane])
+                copy_tile_row(tile, lane, rows, state[_ROW + lane])
         while doubts:
             _look_closely(data, games, state, lowest_bit(doubts), rows)
             doubts &= doubts - 1

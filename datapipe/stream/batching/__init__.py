@@ -1,1 +1,1 @@
-"""The third stage: from windows of picked rows to shuffled batches."""
+"""The stream's third part: from windows of picked rows to shuffled batches."""

@@ -1,1 +1,1 @@
-"""The second stage: from buffers of survivors to the rows that are picked."""
+"""The stream's second part: from buffers of survivors to the rows that are picked."""

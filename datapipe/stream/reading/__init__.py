@@ -1,1 +1,1 @@
-"""The first stage: from files to the survivors of the skip rules."""
+"""The stream's first part: from files to the survivors of the skip rules."""

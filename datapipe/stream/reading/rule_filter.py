@@ -6,7 +6,7 @@ import numpy as np
 
 from datapipe.board.positions import measure_rows
 from datapipe.board.record import ROW_BYTES, ROW_WORDS, Rows, fields
-from datapipe.board.stage import STAGE_ROWS, new_stage
+from datapipe.board.tile import TILE_ROWS, new_tile
 from datapipe.board.where import where_filter
 from datapipe.formats.binpack.decode import BITS_A_ROW, MISFIT, NO_ROOM, most_rows
 from datapipe.formats.binpack.plies import new_decoder
@@ -96,7 +96,7 @@ class RuleFilter:
             spans = scratch_arena.empty(np.int64, count + games, SPAN_FIELDS)
             np.concatenate([packed, rows], out=spans[:count])
             scratch = Scratch(
-                scratch_arena.take(packed_bytes + PADDING), new_decoder(), new_stage(), np.zeros(len(RULES), np.int64)
+                scratch_arena.take(packed_bytes + PADDING), new_decoder(), new_tile(), np.zeros(len(RULES), np.int64)
             )
             output = self._new_output(most_rows(packed_bytes, bits_a_row) + row_bytes // ROW_BYTES)
             kept = find_survivors(spans, len(packed), count, self._settings, scratch, output)
@@ -109,7 +109,7 @@ class RuleFilter:
         return self._refined(found) if self._refines else found
 
     def _new_output(self, size: int) -> Output:
-        most, arena = size + STAGE_ROWS, self._arena
+        most, arena = size + TILE_ROWS, self._arena
         rows = arena.empty(np.int64, block_size(most), ROW_WORDS)
         kept = Kept(rows, arena.scratch.take(most), arena.scratch.empty(np.int32, most))
         counts = (np.zeros(size, np.int64) for size in (len(self.names), PIECE_COUNT.size, self._source_count))

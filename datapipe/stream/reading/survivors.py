@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from datapipe.board.record import ROW_BYTES, ROW_WORDS, Rows
-from datapipe.board.stage import STAGE_ROWS, look_up_score, stage_rows, staged_tag
+from datapipe.board.tile import TILE_ROWS, look_up_score, put_rows, tile_tag
 from datapipe.formats.binpack.decode import MISFIT, NO_ROOM
-from datapipe.formats.binpack.lanes import fill_stage, games_end, gather_spans, open_spans, spans_fit
+from datapipe.formats.binpack.lanes import fill_tile, games_end, gather_spans, open_spans, spans_fit
 from datapipe.formats.spans import HASH, READ, SALT, SCORE_TABLE, SOURCE, START, STOP
 from datapipe.jit.compile import (
     BoolArray,
@@ -73,12 +73,12 @@ class Settings(NamedTuple):
 class Scratch(NamedTuple):
     packed: ByteArray  # Room for a copy of the packed spans.
     decoder: Int64Array
-    stage: Int64Array
+    tile: Int64Array
     unwanted_skips: Int64Array
 
 
 class Output(NamedTuple):
-    size: int  # The survivors that have room. A kernel may go a stage past it.
+    size: int  # The survivors that have room. A kernel may go a tile past it.
     kept: Kept
     halves: Int32Array  # The memory of the rows. Right after the last come their bins, and then their sources.
     skipped: Int64Array  # These three start as zeros.
@@ -87,11 +87,11 @@ class Output(NamedTuple):
 
 
 @routine
-def _scale_scores(stage: Int64Array, used: int, spans: Int64Table, scores: Int16Array) -> None:
+def _scale_scores(tile: Int64Array, used: int, spans: Int64Table, scores: Int16Array) -> None:
     for at in range(used):
-        table = spans[staged_tag(stage, at), SCORE_TABLE]
+        table = spans[tile_tag(tile, at), SCORE_TABLE]
         if table:
-            look_up_score(stage, at, scores, (table - 1) * TABLE_SIZE)
+            look_up_score(tile, at, scores, (table - 1) * TABLE_SIZE)
 
 
 @routine
@@ -101,10 +101,10 @@ def _filter_packed(
     """Decode the open spans and apply the rules in one go, so that a skipped position never leaves the cache."""
     used = 1
     while used and kept <= output.size:
-        used = fill_stage(scratch.packed, spans, scratch.decoder, scratch.stage)
+        used = fill_tile(scratch.packed, spans, scratch.decoder, scratch.tile)
         if len(settings.scores):
-            _scale_scores(scratch.stage, used, spans, settings.scores)
-        end = apply_rules(settings.rules, scratch.stage, used, skipped, output.kept, kept)
+            _scale_scores(scratch.tile, used, spans, settings.scores)
+        end = apply_rules(settings.rules, scratch.tile, used, skipped, output.kept, kept)
         kept = end if adds else kept
     return kept
 
@@ -151,7 +151,7 @@ def find_survivors(
 
     `spans` has the packed spans and then those of rows, `count` in all. With a holdout, room for games follows.
     """
-    kept, (_, bins, tags), stage = 0, output.kept, scratch.stage
+    kept, (_, bins, tags), tile = 0, output.kept, scratch.tile
     if packed_count:
         gather_spans(spans[:packed_count], scratch.packed)
         open_spans(scratch.packed, spans, 0, packed_count, count if settings.holdout else 0, scratch.decoder)
@@ -167,10 +167,10 @@ def find_survivors(
         span[READ] = (span[STOP] - span[START]) // ROW_BYTES
         if kept + span[READ] > output.size:
             return NO_ROOM
-        for first in range(0, span[READ], STAGE_ROWS):
-            size = min(STAGE_ROWS, span[READ] - first)
-            used = stage_rows(span[START] + first * ROW_BYTES, size, span[SALT], number, stage)
-            kept = apply_rules(settings.rules, stage, used, output.skipped, output.kept, kept)
+        for first in range(0, span[READ], TILE_ROWS):
+            size = min(TILE_ROWS, span[READ] - first)
+            used = put_rows(span[START] + first * ROW_BYTES, size, span[SALT], number, tile)
+            kept = apply_rules(settings.rules, tile, used, output.skipped, output.kept, kept)
     end_streaming()
     for number in range(count):
         output.read[spans[number, SOURCE]] += spans[number, READ]

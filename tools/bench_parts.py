@@ -1,6 +1,6 @@
-"""Time each stage of the stream alone, on one thread, beside the machine's speed of copying.
+"""Time each part of the stream alone, on one thread, beside the machine's speed of copying.
 
-python tools/bench_stages.py [FILE]
+python tools/bench_parts.py [FILE]
 """
 
 import dataclasses
@@ -59,7 +59,7 @@ def main() -> None:
     picked = len(block.rows)
     rows = take_rows(arena, (WINDOW_ROWS // picked + 1) * picked).reshape(-1, *block.rows.shape)
     rows[:] = block.rows
-    window = Window([block._replace(rows=part) for part in rows], 0, progress, progress, None, [])
+    window = Window([block._replace(rows=rows_of_block) for rows_of_block in rows], 0, progress, progress, None, [])
 
     def fill(filler: Filler, batches: int) -> None:
         arrays = [filler.new_arrays(BATCH, arena) for _ in range(6)]
@@ -67,7 +67,7 @@ def main() -> None:
             arrays[number % len(arrays)].fill(window.shuffle, number * BATCH, 0, BATCH)
 
     large, read = np.ones((2, 1 << 28), np.uint8), survivors.read_count
-    stages = {  # The job, the rows that it takes, and what share of the positions read get so far.
+    parts = {  # The job, the rows that it takes, and what share of the positions read get so far.
         "reading, with the guesses at cuts": (lambda: file.load(0).guess_spans(SPANS), read, 1.0),
         "decode": (lambda: segment.prove(spans), read, 1.0),
         "decode + rules": (lambda: rules.filter_spans(by_address, new_spans(0)), read, 1.0),
@@ -76,14 +76,14 @@ def main() -> None:
     }
     for name, batches in FEATURES.items():
         job = functools.partial(fill, Filler(feature_encoder(name) if name else None), batches)
-        stages[f"shuffle + encode {name}" if name else "shuffle"] = job, batches * BATCH, picked / read
-    jobs = {name: job for name, (job, _, _) in stages.items()} | {"copy": lambda: np.copyto(large[0], large[1])}
+        parts[f"shuffle + encode {name}" if name else "shuffle"] = job, batches * BATCH, picked / read
+    jobs = {name: job for name, (job, _, _) in parts.items()} | {"copy": lambda: np.copyto(large[0], large[1])}
     seconds = best_seconds(jobs, 4 * arguments.rounds)
 
-    costs = {name: seconds[name] / rows * 1e9 for name, (_, rows, _) in stages.items()}
-    print(f"{'stage':42}{'ns a row':>10}{'ns a position read':>20}")
-    for name, (_, _, reach) in stages.items():
-        before, _, last = name.rpartition(" + ")  # Such stages run as one loop.
+    costs = {name: seconds[name] / rows * 1e9 for name, (_, rows, _) in parts.items()}
+    print(f"{'part':42}{'ns a row':>10}{'ns a position read':>20}")
+    for name, (_, _, reach) in parts.items():
+        before, _, last = name.rpartition(" + ")  # Such parts run as one loop.
         each = costs[name] - costs.get(before, 0)
         print(f"{last:42}{each:10.1f}{each * reach:20.1f}")
     print(f"copying: {large[0].nbytes / seconds['copy'] / 1e9:.1f} GB/s on one thread")
