@@ -113,7 +113,7 @@ class RayEngine(Engine):
 
     def __init__(self, address: str | None = None) -> None:
         if importlib.util.find_spec("ray") is None:
-            raise RunError('the ray engine needs Ray: install it with pip install ".[ray]" from a clone')
+            raise RunError('the ray engine needs Ray: from a clone, run pip install ".[ray]"')
         self._actors: dict[Role, Any] = {}
         self._shown: set[str] = set()
         self._home: str | None = None

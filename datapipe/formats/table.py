@@ -71,6 +71,6 @@ def identify(path: str, format: str | None = None, *, flag: str = "--from") -> t
 
 def load_format(name: str) -> "Format":
     if name == "parquet" and not importlib.util.find_spec("pyarrow"):
-        raise DataError("Parquet needs pyarrow: pip install 'nnue-datapipe[parquet]'")
+        raise DataError('Parquet needs pyarrow: from a clone, run pip install ".[parquet]"')
     format: Format = importlib.import_module(f"datapipe.formats.{_FOLDERS.get(name, 'text.')}{name}").FORMAT
     return format

@@ -223,6 +223,6 @@ def test_parquet_without_pyarrow_names_the_extra():
         "import sys; sys.modules['pyarrow'] = None; from datapipe.formats.table import load_format as f; f('parquet')"
     )
     assert (
-        "nnue-datapipe[parquet]"
+        'pip install ".[parquet]"'
         in subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr
     )

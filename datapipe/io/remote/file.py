@@ -35,7 +35,7 @@ def requests_for(url: str) -> Requests:
             return HttpRequests(url)
         from datapipe.io.remote.services import ServiceRequests
     except ImportError as error:
-        raise RunError(f"{shown(url)}: a URL needs {error.name}: pip install 'nnue-datapipe[remote]'") from None
+        raise RunError(f'{shown(url)}: a URL needs {error.name}: from a clone, run pip install ".[remote]"') from None
     return ServiceRequests(url)
 
 
