@@ -55,7 +55,8 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
     parser = _Parser(
         prog="datapipe",
         description="Training data for chess evaluation networks.",
-        epilog="Exit status: 0 done, 1 bad data or a failed run, 2 wrong usage.",
+        epilog="`datapipe COMMAND --help` lists a command's options, with their defaults in brackets. "
+        "Exit status: 0 done, 1 bad data or a failed run, 2 wrong usage.",
     )
     parser.add_argument("--version", action="version", version=f"datapipe {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)

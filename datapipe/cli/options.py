@@ -74,11 +74,11 @@ def add_reading(parser: argparse.ArgumentParser, *, on_error: bool = True) -> No
     add(
         "--view",
         choices=("white", "mover"),
-        help="whose a table's labels are, and a bare { 0.31 } in PGN (there: mover)",
+        help="the point of view of a table's scores and results, and of a bare number in a PGN comment (in PGN: mover)",
     )
     if on_error:
         add("--on-error", choices=("raise", "skip"), default="raise", help="stop at damage (raise), or pass over it")
-    add("--threads", type=positive, metavar="N", help="worker threads (one for each core)")
+    add("--threads", type=positive, metavar="N", help="worker threads (one for each core, up to 32)")
 
 
 def add_skip(group: Any, preset: str) -> None:
@@ -102,8 +102,30 @@ def add_sampling(parser: argparse.ArgumentParser, *, preset: str = "default", ma
         help="what to match: piece_count (the default), ply, score, result, material, phase or king_bucket; "
         "several with commas",
     )
-    add("--mix", choices=("exact", "nnue-pytorch"), help="the target itself (exact), or that loader's mix for it")
-    add("--tolerance", type=float, default=0.01, metavar="D", help="distance from the target (0.01)")
-    add("--max-copies", type=positive, default=max_copies, metavar="N", help=f"copies of a scarce row ({max_copies})")
-    add("--min-keep", type=float, default=0.02, metavar="SHARE", help="least share to keep (0.02)")
+    add(
+        "--mix",
+        choices=("exact", "nnue-pytorch"),
+        help="aim at the target itself (exact), or at what nnue-pytorch's loader delivers for it",
+    )
+    add(
+        "--tolerance",
+        type=float,
+        default=0.01,
+        metavar="D",
+        help="share of the rows that may be in the wrong bin (0.01)",
+    )
+    add(
+        "--max-copies",
+        type=positive,
+        default=max_copies,
+        metavar="N",
+        help=f"times a scarce row may be taken ({max_copies})",
+    )
+    add(
+        "--min-keep",
+        type=float,
+        default=0.02,
+        metavar="SHARE",
+        help="least share of the unskipped rows to deliver (0.02)",
+    )
     add("--seed", type=int, default=0, metavar="N", help="seeds every random choice (0)")

@@ -36,7 +36,8 @@ def yield_advice(have: Int64Array, wanted: Float64Array, limits: Limits, label: 
     return (
         f"A scarce bin limits the yield: {label(scarce)} has {found[scarce]:.2%} of the survivors, and the target "
         f"wants {wanted[scarce]:.2%}. So the match delivers {delivered:.1%} of the survivors{allowed}. A tolerance of "
-        f"{tolerance:g} would deliver {looser:.1%}, and max_copies={copies} would deliver {more_copies:.1%}."
+        f"{tolerance:g} would deliver {looser:.1%}, and max_copies={copies} would deliver {more_copies:.1%}. "
+        "Less weight for that bin in the target would also give more."
     )
 
 
