@@ -84,10 +84,12 @@ def tile_tag(tile: Int64Array, at: int) -> int:
 
 
 @inline
-def look_up_score(tile: Int64Array, at: int, scores: Int16Array, first: int) -> None:
-    """Replace a row's score by its entry in a table that starts at `first` and has one for any 16 bits."""
+def look_up_score(tile: Int64Array, at: int, scores: Int16Array, first: int) -> int:
+    """Replace a row's score by its entry in a table that starts at `first` and has one for any 16 bits. Return it."""
     label = load64(tile, at + 4 * _STRIDE)
-    store64(tile, at + 4 * _STRIDE, label & ~0xFFFF | scores[first + (label & 0xFFFF)] & 0xFFFF)
+    score = scores[first + (label & 0xFFFF)]
+    store64(tile, at + 4 * _STRIDE, label & ~0xFFFF | score & 0xFFFF)
+    return score
 
 
 @inline

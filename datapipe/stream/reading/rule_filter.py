@@ -88,7 +88,7 @@ class RuleFilter:
         return found._replace(rows=found.rows.take(order, axis=0), bins=found.bins[order])
 
     def filter_spans(self, packed: Int64Table, rows: Int64Table) -> Survivors | None:
-        """None if the packed spans do not fit: their data is damaged, or a cut between them was a wrong guess."""
+        """None if the packed spans do not fit: they have damage, a wrong cut, or a score too large to scale."""
         packed_bytes, row_bytes = (int((spans[:, STOP] - spans[:, START]).sum()) for spans in (packed, rows))
         count, scratch_arena = len(packed) + len(rows), self._arena.scratch
         games = packed_bytes // STEM_BYTES if self._settings.holdout else 0

@@ -16,7 +16,7 @@ from datapipe.rules.holdout import held_out
 from datapipe.sampling.draws import draw
 from datapipe.stream.options import StreamOptions
 from datapipe.stream.reading.plan import WHOLE, Visit, work_of
-from datapipe.stream.reading.scores import ScoreTables
+from datapipe.stream.reading.scores import UNSCALED, ScoreTables
 
 _FEWEST_SPANS = 16  # So that even a small packed segment can fill the decoder's lanes and go to several ranks.
 
@@ -53,9 +53,10 @@ class OpenSegment:
         self._score_table = score_tables.number(file.source)
         self._unproven: tuple[Chunks, int] | None = None  # And the count of spans that it was asked for.
 
-        # Only a scale above 1 can make a score as large as a mate, and it takes the rows to say where.
-        may_overflow = abs(file.source.score_scale) > 1 and not file.source.lossy
-        decoded = file.decode(segment) if may_overflow or not isinstance(segment, Chunks) else None
+        # Only a scale above 1 can make a score as large as a mate. It takes the rows to pass over that one position.
+        self._may_overflow = abs(file.source.score_scale) > 1 and not file.source.lossy
+        needs_rows = not isinstance(segment, Chunks) or (self._may_overflow and stream.on_error == "skip")
+        decoded = file.decode(segment) if needs_rows else None
         if isinstance(segment, Chunks) and not (decoded and decoded.faults):
             self.is_packed = True
             faults = sorted(segment.faults + self._hold_packed(segment, stream, first_task, span_bytes))
@@ -67,14 +68,16 @@ class OpenSegment:
         self.findings = [Finding(file, segment, faults)] if faults and not was_counted else []
 
     def prove(self) -> list[Finding]:
-        """Put wrong guesses right and leave out damaged chunks, after a task's spans did not fit."""
+        """After a task's spans did not fit: mend wrong guesses, and find damage and scores that are too large."""
         if not self._unproven:
             return []
         (segment, count), self._unproven = self._unproven, None
         spans = segment.guess_spans(count)
-        faults = segment.prove(spans)
+        file, faults = self.visit.input.file, segment.prove(spans)
+        if self._may_overflow and (faults := file.decode(segment).faults):
+            self._score_table = UNSCALED  # The finding ends the run, but the task has to be read for it to be met.
         self._deal_packed(spans)
-        return [Finding(self.visit.input.file, segment, faults)] if faults else []
+        return [Finding(file, segment, faults)] if faults else []
 
     def _bounds(self, count: int) -> list[int]:
         """Where each task's stretch of so many spans or rows begins, and where the last one ends."""
@@ -98,13 +101,14 @@ class OpenSegment:
         count = max(segment.size // span_bytes, _FEWEST_SPANS)
         spans = segment.guess_spans(count)
         first_span = self._bounds(len(spans))[max(first_task - self.visit.first_task, 0)]
-        if (
+        needs_proof = (
             stream.on_error == "skip"  # Nothing of a damaged chunk is delivered then.
             or any_carries_suspicion(segment.data, spans)
             or (first_span and not segment.starts_soundly(spans, first_span))
-        ):
+        )
+        if needs_proof:
             faults = segment.prove(spans)
-        else:
+        if not needs_proof or self._may_overflow:  # This proof says nothing of scaled scores.
             self._unproven = segment, count
         self._deal_packed(spans)
         return faults

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from datapipe.board.record import ROW_BYTES, ROW_WORDS, Rows
-from datapipe.board.tile import TILE_ROWS, look_up_score, put_rows, tile_tag
+from datapipe.board.tile import TILE_ROWS, is_present, look_up_score, put_rows, tile_tag
 from datapipe.formats.binpack.decode import MISFIT, NO_ROOM
 from datapipe.formats.binpack.lanes import fill_tile, games_end, gather_spans, open_spans, spans_fit
+from datapipe.formats.scale import TABLE_SIZE, TOO_LARGE
 from datapipe.formats.spans import HASH, READ, SALT, SCORE_TABLE, SOURCE, START, STOP
 from datapipe.jit.compile import (
     BoolArray,
@@ -24,7 +25,7 @@ from datapipe.jit.memory import end_streaming, load8, load64, store32, store64
 from datapipe.rules.builtin import Kept, RuleTables, apply_rules
 from datapipe.rules.holdout import hashes_held_out
 from datapipe.sampling.select import count_bins
-from datapipe.stream.reading.scores import TABLE_SIZE
+from datapipe.stream.reading.scores import UNSCALED
 
 
 class Survivors(NamedTuple):
@@ -87,23 +88,30 @@ class Output(NamedTuple):
 
 
 @routine
-def _scale_scores(tile: Int64Array, used: int, spans: Int64Table, scores: Int16Array) -> None:
+def _scale_scores(tile: Int64Array, used: int, spans: Int64Table, scores: Int16Array) -> bool:
+    """Return whether they all fit."""
     for at in range(used):
         table = spans[tile_tag(tile, at), SCORE_TABLE]
-        if table:
-            look_up_score(tile, at, scores, (table - 1) * TABLE_SIZE)
+        if table != UNSCALED:
+            score = look_up_score(tile, at, scores, (table - 1) * TABLE_SIZE)
+            if score == TOO_LARGE and is_present(tile, at):
+                return False
+    return True
 
 
 @routine
 def _filter_packed(
     spans: Int64Table, settings: Settings, scratch: Scratch, skipped: Int64Array, output: Output, kept: int, adds: bool
 ) -> int:
-    """Decode the open spans and apply the rules in one go, so that a skipped position never leaves the cache."""
+    """Decode the open spans and apply the rules in one go, so that a skipped position never leaves the cache.
+
+    Return the new count of survivors, or MISFIT for a score that scaling makes too large.
+    """
     used = 1
     while used and kept <= output.size:
         used = fill_tile(scratch.packed, spans, scratch.decoder, scratch.tile)
-        if len(settings.scores):
-            _scale_scores(scratch.tile, used, spans, settings.scores)
+        if len(settings.scores) and not _scale_scores(scratch.tile, used, spans, settings.scores):
+            return MISFIT
         end = apply_rules(settings.rules, scratch.tile, used, skipped, output.kept, kept)
         kept = end if adds else kept
     return kept
@@ -158,7 +166,7 @@ def find_survivors(
         kept = _filter_packed(spans, settings, scratch, output.skipped, output, kept, True)
         if kept > output.size:
             return NO_ROOM
-        if not spans_fit(spans[:packed_count], scratch.decoder):
+        if kept == MISFIT or not spans_fit(spans[:packed_count], scratch.decoder):
             return MISFIT
         if settings.holdout:
             kept = _take_back_games(spans, count, settings, scratch, output, kept)
