@@ -39,7 +39,7 @@ from datapipe.io.seal import Sealer
 from datapipe.io.seekable import SeekableCompressor
 from datapipe.runtime.arena import Arena
 
-HANG_SECONDS = 120  # Of processor time, for one case, which may have to compile.
+HANG_SECONDS = 900  # For one case, which may have to compile, and on an emulated processor.
 _LARGE_SHARE = 0.0005  # Of cases that span several segments.
 _PACKED_SHARE = 0.3
 _TOKENS = [
@@ -143,7 +143,7 @@ def read_case(path: Path, chance: random.Random, arena: Arena) -> bool:
 def fuzz(format: str, cases: range, seed: int, folder: Path, keep: Path, outcomes: Counter[str]) -> None:
     seeds, arena = seed_files(format, seed, folder), Arena()
     for case in cases:
-        signal.setitimer(signal.ITIMER_PROF, HANG_SECONDS)
+        faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)  # Shows where it hangs, and ends the process.
         chance = random.Random(f"{seed} {format} {case}")
         path, must_report = make_case(format, seeds, chance, folder)
         try:
@@ -169,7 +169,6 @@ def main() -> int:
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", DataWarning)
     faulthandler.enable()
-    faulthandler.register(signal.SIGPROF, chain=True)  # Shows where it hangs, and then ends the process.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     cases, failed = range(arguments.first, arguments.first + arguments.cases), 0
     with tempfile.TemporaryDirectory(prefix="datapipe-fuzz-") as folder:
