@@ -7,7 +7,6 @@ from pathlib import Path
 
 import datapipe as dp
 from datapipe.analysis import AuditModel, ClusterModel, SurvivalModel
-from datapipe.nnue_pytorch import DataloaderDDPConfig, DataloaderSkipConfig
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -17,8 +16,6 @@ def test_pickles_of_the_first_release_equal_the_same_recipes_made_today(tmp_path
     assert stored["source"] == dp.Source("games.binpack", score_scale=2.08)
     assert stored["skip"] == dp.Skip(random=3, opening="heavy")
     assert stored["match"] == dp.Match(key=("piece_count", "result"), target="uniform", tolerance=0.05)
-    assert stored["skip config"] == DataloaderSkipConfig(random_fen_skipping=3)
-    assert stored["ddp config"] == DataloaderDDPConfig(1, 2)
     for name, model in (("clusters", ClusterModel), ("audit", AuditModel), ("survival", SurvivalModel)):
         assert stored[name] == model.load(FIXTURES / f"{name}-v1.json")
 
@@ -30,3 +27,11 @@ def test_pickles_of_the_first_release_equal_the_same_recipes_made_today(tmp_path
     today = dp.Stream(paths, batch_size=512, features="Chess768", match=match, holdout=0.1)
     with stored["stream"].open() as old, today.open() as new:
         assert (next(old).white == next(new).white).all()
+
+
+def test_pickles_of_the_drop_ins_configs_equal_those_made_today():
+    from datapipe.nnue_pytorch import DataloaderDDPConfig, DataloaderSkipConfig  # This needs the torch extra.
+
+    stored = pickle.loads((FIXTURES / "recipes-v1.pickle").read_bytes())
+    assert stored["skip config"] == DataloaderSkipConfig(random_fen_skipping=3)
+    assert stored["ddp config"] == DataloaderDDPConfig(1, 2)

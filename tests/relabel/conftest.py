@@ -17,14 +17,13 @@ class FakeEngine:
         start = "@" if os.name == "nt" else "#!/bin/sh\nexec "
         self.path.write_text(f'{start}"{sys.executable}" -S "{script}"\n')
         self.path.chmod(0o755)
-        (folder / "log").touch()
         self.misbehave()
 
     def misbehave(self, *faults):
         (self.folder / "faults").write_text("".join(f"{fault}\n" for fault in faults))
 
     def searched(self):
-        return (self.folder / "log").read_text().splitlines()
+        return fake_engine.searched(self.folder)
 
     @staticmethod
     def scores(positions):

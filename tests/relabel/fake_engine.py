@@ -1,7 +1,7 @@
 """A UCI engine whose score is a checksum of the FEN, and which misbehaves as the files beside it say.
 
-`log` gets a line for each search. In `faults`, a line "WHAT N" makes it die, hang or stay mute at search number N of
-the log, and "WHAT FEN" does so whenever it is given that position. "kill-parent" kills the worker that started it,
+It logs a line for each search. In `faults`, a line "WHAT N" makes it die, hang or stay mute at search number N of all
+the logs, and "WHAT FEN" does so whenever it is given that position. "kill-parent" kills the worker that started it,
 once.
 """
 
@@ -17,10 +17,14 @@ def centipawns(fen):
     return zlib.crc32(fen.encode()) % 1001 - 500
 
 
+def searched(folder):
+    return [line for log in folder.glob("*.log") for line in log.read_text().splitlines()]
+
+
 def search(folder, fen):
-    with (folder / "log").open("a") as log:
+    with (folder / f"{os.getpid()}.log").open("a") as log:  # On Windows, appends by two processes can collide.
         log.write(f"{fen}\n")
-    number = len((folder / "log").read_text().splitlines())
+    number = len(searched(folder))
     faults = dict(line.split(" ", 1)[::-1] for line in (folder / "faults").read_text().splitlines())
     fault = faults.get(str(number)) or faults.get(fen)
     if fault == "kill-parent":

@@ -1,52 +1,18 @@
-"""CSV, TSV and Parquet, against python-chess, the standard library's csv and pyarrow."""
+"""CSV, TSV and Parquet, against python-chess and the standard library's csv."""
 
-import contextlib
 import csv
 import io
 import json
-import random
-import re
 import subprocess
 import sys
 
-import pyarrow
-import pyarrow.parquet
 import pytest
 
 import datapipe as dp
 from datapipe.formats.table import load_format
-from tests.binary.models import POSITION_B, START, same, whole
+from tests.binary.models import same, whole
 from tests.games import Entry, entries_of, random_games, write_plain
-
-GAMES = random_games(12, seed=3, plies=60)
-B, A = POSITION_B.fen, START.fen
-SCORED_B = POSITION_B._replace(move="0000", result=None)
-LOST_B = POSITION_B._replace(move="0000")
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read_text(text, suffix="csv", **options):
-        path = tmp_path / f"given.{suffix}"
-        path.write_bytes(text.encode() if isinstance(text, str) else text)
-        return entries_of(dp.read(path, **options))
-
-    return read_text
-
-
-@pytest.fixture
-def positions(tmp_path):
-    return whole(write_plain(tmp_path / "games.plain", GAMES))
-
-
-def parquet(columns, **options):
-    buffer = io.BytesIO()
-    pyarrow.parquet.write_table(pyarrow.table(columns), buffer, **options)
-    return buffer.getvalue()
-
-
-def columns_of(entries):
-    return dict(zip(Entry._fields, map(list, zip(*entries, strict=True)), strict=True))
+from tests.tables.common import GAMES, LOST_B, SCORED_B, A, B, columns_of, parquet
 
 
 @pytest.mark.parametrize("suffix", ["csv", "tsv", "parquet", "csv.gz", "parquet.zst"])
@@ -64,8 +30,6 @@ def test_a_table_keeps_every_field_and_every_missing_one(tmp_path, positions, su
 def test_other_programs_read_what_is_written_and_find_no_formula(tmp_path, positions):
     given = [positions, dp.Positions.from_fens([B])]
     expected = [*(entry._asdict() for entry in GAMES), dict.fromkeys(Entry._fields) | {"fen": B, "ply": 79}]
-    dp.write(tmp_path / "out.parquet", given)
-    assert pyarrow.parquet.read_table(tmp_path / "out.parquet").to_pylist() == expected
     for suffix, separator in (("csv", ","), ("tsv", "\t")):
         dp.write(tmp_path / f"out.{suffix}", given)
         with open(tmp_path / f"out.{suffix}", newline="") as file:
@@ -96,18 +60,6 @@ def test_mates_count_moves_and_are_turned_for_the_mover(read):
     rows = [(A, "#+3"), (A, "#-3"), (B, "#+3"), (B, "#-1"), (B, "")]
     text = "FEN,Evaluation\n" + "".join(f"{fen},{score}\n" for fen, score in rows)
     assert [entry.score for entry in read(text)] == [31995, -31994, -31994, 31999, None]
-
-
-def test_the_lichess_evaluations_on_hugging_face_are_whites(read):
-    castles = "4k3/8/8/8/8/8/8/4K2R w K -"
-    columns = {
-        "fen": [castles, B, B],
-        "line": ["e1h1 e8e7", "e8e7", None],
-        "cp": [5, 150, None],
-        "mate": [None, None, 2],
-    }
-    found = read(parquet(columns | {"depth": [20] * 3}), "parquet")
-    assert [entry[1:3] for entry in found] == [("e1g1", 5), ("e8e7", -150), ("0000", -31996)]
 
 
 @pytest.mark.parametrize(
@@ -160,12 +112,13 @@ def test_a_column_that_is_not_read_is_counted(tmp_path, command):
     assert json.loads(out)["changes"] == {"column 'rating' not read": 1}
 
 
-def test_segments_change_nothing_even_when_cells_hold_line_ends(read, monkeypatch):
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_segments_change_nothing_even_when_cells_hold_line_ends(read, monkeypatch, suffix):
     text = io.StringIO()
     csv.writer(text).writerows([(*Entry._fields, "note"), *((*entry, "one\ntwo, three\n") for entry in GAMES)])
-    for suffix, data in (("csv", text.getvalue()), ("parquet", parquet(columns_of(GAMES), row_group_size=37))):
-        monkeypatch.setattr(load_format(suffix), "segment_bytes", 5003)
-        assert read(data, suffix, threads=2) == GAMES
+    data = text.getvalue() if suffix == "csv" else parquet(columns_of(GAMES), row_group_size=37)
+    monkeypatch.setattr(load_format(suffix), "segment_bytes", 5003)
+    assert read(data, suffix, threads=2) == GAMES
 
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
@@ -173,34 +126,6 @@ def test_a_stream_delivers_each_row_of_a_table_once(tmp_path, positions, suffix)
     dp.write(tmp_path / f"in.{suffix}", positions)
     with dp.Stream(tmp_path / f"in.{suffix}", skip=None, match=None, features=None).open(epochs=1) as batches:
         assert sorted(entries_of(batch.positions for batch in batches)) == sorted(GAMES)
-
-
-def test_a_bad_row_of_parquet_is_numbered_and_can_be_passed_over(read):
-    data = parquet(columns_of([*GAMES[:50], GAMES[50]._replace(fen="x"), *GAMES[51:]]), row_group_size=20)
-    with pytest.raises(dp.DataError, match=r"given\.parquet: .*row 51: .*'x'"):
-        read(data, "parquet")
-    with pytest.warns(dp.DataWarning, match="row 51"):
-        assert read(data, "parquet", on_error="skip") == GAMES[:50] + GAMES[51:]
-
-
-def test_damage_to_parquet_is_an_error_or_changes_nothing(read, tmp_path, positions):
-    dp.write(tmp_path / "out.parquet", positions)
-    data, chance, errors = (tmp_path / "out.parquet").read_bytes(), random.Random(0), 0
-    with pytest.raises(dp.DataError, match="not a whole Parquet file"):
-        read(data[:-5], "parquet")
-    pages = len(data) - 8 - int.from_bytes(data[-8:-4], "little")
-    for at in chance.sample(range(pages), 60):
-        try:
-            assert read(data[:at] + bytes([data[at] ^ 1 << at % 8]) + data[at + 1 :], "parquet") == GAMES
-        except dp.DataError:
-            errors += 1
-    assert errors > 50
-    count = bytes([2 * len(GAMES) & 127 | 128, 2 * len(GAMES) >> 7])  # As the footer spells it.
-    for found in re.finditer(re.escape(b"\x16" + count), data[pages:]):
-        at = pages + found.end() - 1
-        with contextlib.suppress(dp.DataError):
-            assert read(data[:at] + bytes([data[at] - 1]) + data[at + 1 :], "parquet") == GAMES
-    assert found
 
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
