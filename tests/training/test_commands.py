@@ -11,6 +11,7 @@ import datapipe as dp
 from datapipe.sample import sample_path
 from datapipe.training.checkpoint import load_checkpoint
 from datapipe.training.trained import load_trained
+from tests.platforms import needs
 from tests.training.common import small_stream
 
 SMALL = ("--hidden=8", "--batch-size=256", "--match=none")
@@ -156,6 +157,7 @@ def test_a_run_ends_with_its_recipes_last_stage(trained, tmp_path, clients):
         assert (report["steps"], report["positions"], "network" in report["files"]) == (4, 812, True)
 
 
+@needs("ray")
 def test_an_address_where_nothing_listens_is_refused_at_once(tmp_path, clients):
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))

@@ -11,6 +11,7 @@ from datapipe.cluster.engine import open_engine
 from datapipe.cluster.roles import Role
 from datapipe.training import Federation, ParameterServer, Plan, Topology, train
 from datapipe.training.checkpoint import load_checkpoint
+from tests.platforms import needs
 from tests.ray_nodes import two_nodes
 from tests.training.common import assert_same_checkpoints, largest_gap, plain_pytorch, small_network, small_stream
 
@@ -73,6 +74,7 @@ def test_clients_sit_on_their_nodes_and_training_outlives_one(tmp_path, engine, 
     assert report["holdout_loss"] < report["first_holdout_loss"]
 
 
+@needs("ray")
 def test_the_command_trains_on_a_private_ray_stops_on_sigterm_and_prints_only_its_report(tmp_path, clients):
     options = ["--engine=ray", "--topology=hogwild", "--steps=1000000", "--report-every=20", "--hidden=8", "--json"]
     arguments = [sys.executable, "-m", "datapipe", "train", clients[0], "--out", tmp_path, "--batch-size=256", *options]
