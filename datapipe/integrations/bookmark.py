@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from datapipe.integrations.worker_files import WorkerFiles
 
-_FILE = "history"
+_NAME = "history"
 
 
 class Place(NamedTuple):
@@ -40,7 +40,7 @@ class Bookmark:
         return Bookmark, (self.read(in_worker=False), self._files)
 
     def read(self, *, in_worker: bool) -> History:
-        written = self._files.read(_FILE, in_worker=in_worker)
+        written = self._files.read(_NAME, in_worker=in_worker)
         if written is None:
             return self._history
         places, *rest = written
@@ -48,5 +48,5 @@ class Bookmark:
 
     def write(self, history: History, *, in_worker: bool) -> None:
         self._history = history
-        if in_worker or self._files.read(_FILE, in_worker=False) is not None:
-            self._files.write(_FILE, history, in_worker=in_worker)
+        if in_worker or self._files.read(_NAME, in_worker=False) is not None:
+            self._files.write(_NAME, history, in_worker=in_worker)
