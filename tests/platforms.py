@@ -9,10 +9,12 @@ from datapipe.errors import DataError, RunError
 
 _OPTIONAL = {"torch", "safetensors", "ray", "matplotlib", "pyarrow", "fsspec", "aiohttp"}  # The extras.
 _OPTIONAL |= {"scipy", "sklearn", "statsmodels", "xgboost", "pandas", "build", "setuptools"}  # Oracles and tools.
+_MISSING = {name for name in _OPTIONAL if importlib.util.find_spec(name) is None}  # A test may hide one that is there.
 
 _EXTRA_IS_MISSING = ("training needs PyTorch", "Parquet needs pyarrow")  # How the package's own errors begin.
 
 NOT_FOUND = "" if os.name == "nt" else "No such file"  # Windows and Wine each have words of their own for it.
+ESCAPE = "\x9b" if os.name == "nt" else "\x1b"  # Both start a terminal's command. Windows bans the second in names.
 
 needs_named_pipes = pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="Windows has no named pipes among its files")
 needs_signals = pytest.mark.skipif(os.name == "nt", reason="Windows cannot send this signal to one process")
@@ -31,10 +33,10 @@ def _skip_if_a_package_is_missing(report, excinfo):
     """In CI everything is installed, and the failure stands."""
     error = excinfo.value if excinfo and not os.environ.get("CI") else None
     while error:
-        if isinstance(error, ModuleNotFoundError) and (error.name or "").partition(".")[0] in _OPTIONAL:
+        if isinstance(error, ModuleNotFoundError) and (error.name or "").partition(".")[0] in _MISSING:
             report.outcome, report.longrepr = "skipped", (report.fspath, 0, f"needs {error.name}")
             break
-        if isinstance(error, DataError | RunError) and str(error).startswith(_EXTRA_IS_MISSING):
+        if isinstance(error, DataError | RunError) and str(error).startswith(_EXTRA_IS_MISSING) and _MISSING:
             report.outcome, report.longrepr = "skipped", (report.fspath, 0, str(error))
             break
         error = error.__cause__ or error.__context__

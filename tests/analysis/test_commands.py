@@ -11,7 +11,7 @@ import pytest
 import datapipe as dp
 from datapipe import analysis
 from datapipe.analysis.model import Model
-from tests.platforms import needs
+from tests.platforms import ESCAPE, needs
 
 ROOT = Path(__file__).parents[2]
 COMMANDS = [("clusters", "-k", 4), ("audit",), ("survival",)]
@@ -27,7 +27,7 @@ COMMANDS = [("clusters", "-k", 4), ("audit",), ("survival",)]
     ],
 )
 def test_a_command_prints_draws_and_saves_what_its_function_gives(command, small, tmp_path, words, options, model):
-    path = shutil.copy(small, tmp_path / "$\\x{$\x1b.binpack")
+    path = shutil.copy(small, tmp_path / f"$_{{${ESCAPE}.binpack")
     outputs = "--save", tmp_path / "model.json", "--plot", tmp_path / "plot.png"
     status, text, _ = command(*words, path, "--json", "--shards", 2, *outputs)
     found = getattr(analysis, words[0])(path, **options)
@@ -35,7 +35,7 @@ def test_a_command_prints_draws_and_saves_what_its_function_gives(command, small
     assert model.load(tmp_path / "model.json") == found.model
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
     status, text, _ = command(*words, path, "--sample", 300 if words[0] == "survival" else 9000)
-    assert (status, "a sample of" in text, "\x1b" in text) == (0, True, False)
+    assert (status, "a sample of" in text, ESCAPE in text) == (0, True, False)
 
 
 @pytest.mark.parametrize("words", COMMANDS)

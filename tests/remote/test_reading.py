@@ -181,7 +181,7 @@ def test_a_url_is_not_written(server):
 def test_a_missing_extra_is_named(server, monkeypatch):
     monkeypatch.setitem(sys.modules, "aiohttp", None)
     monkeypatch.delitem(sys.modules, "datapipe.io.remote.http", raising=False)
-    with pytest.raises(RunError, match=r"needs aiohttp: pip install 'nnue-datapipe\[remote\]'"):
+    with pytest.raises(RunError, match=r'needs aiohttp: from a clone, run pip install "\.\[remote\]"'):
         dp.read(f"{server.url}/a.bin")
 
 

@@ -10,7 +10,7 @@ import pytest
 import datapipe as dp
 from datapipe.survey.distinct import CAPACITY, HashSample
 from tests.games import entries_of, random_game, write_plain
-from tests.platforms import needs
+from tests.platforms import ESCAPE, needs
 
 
 @pytest.fixture
@@ -147,7 +147,7 @@ def test_counting_distinct_hashes_takes_bounded_memory_and_is_not_swayed_by_a_co
 @needs("matplotlib")
 @pytest.mark.parametrize(
     ("name", "text", "positions"),
-    [("empty.binpack", "", 0), ("empty.plain", "", 0), ("a $_\x1b$.fen", chess.Board().epd(), 1)],
+    [("empty.binpack", "", 0), ("empty.plain", "", 0), (f"a $_{ESCAPE}$.fen", chess.Board().epd(), 1)],
 )
 def test_empty_and_unlabelled_files_are_described(command, stats, tmp_path, name, text, positions):
     (tmp_path / name).write_text(text)
@@ -156,7 +156,7 @@ def test_empty_and_unlabelled_files_are_described(command, stats, tmp_path, name
     assert [report[f"with_{label}"] for label in ("score", "result", "ply", "move")] == [0] * 4
     status, out, _ = command("stats", tmp_path / name, "--plot", tmp_path / "plot.png")
     assert status == 0
-    assert "\x1b" not in out
+    assert ESCAPE not in out
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
 
 
