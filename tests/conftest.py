@@ -2,6 +2,8 @@ import gc
 import os
 import shutil
 import signal
+import subprocess
+import sys
 import threading
 from pathlib import Path
 from unittest import mock
@@ -38,6 +40,14 @@ def reference(data):
 def stockfish():
     path = shutil.which("stockfish") or shutil.which("stockfish", path="/usr/games")
     return path or (pytest.fail if os.environ.get("CI") else pytest.skip)("needs Stockfish, as from Debian's package")
+
+
+@pytest.fixture(scope="session")
+def own_cache_folders():
+    """For a test that gives a new process a kernel cache of its own. An emulator's Python may start from a script."""
+    asked = [sys.executable, "-c", "import os; print(os.environ['NUMBA_CACHE_DIR'])"]
+    if subprocess.check_output(asked, env=os.environ | {"NUMBA_CACHE_DIR": "ours"}, text=True).strip() != "ours":
+        pytest.skip("the script that starts this Python overrides NUMBA_CACHE_DIR")
 
 
 @pytest.fixture

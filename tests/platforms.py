@@ -2,6 +2,8 @@
 
 import importlib.util
 import os
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -20,6 +22,10 @@ needs_named_pipes = pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="Window
 needs_signals = pytest.mark.skipif(os.name == "nt", reason="Windows cannot send this signal to one process")
 needs_modes = pytest.mark.skipif(os.name == "nt", reason="Windows has no permission bits")
 needs_removal_in_use = pytest.mark.skipif(os.name == "nt", reason="Windows cannot remove a file that is being read")
+needs_resident_memory = pytest.mark.skipif(
+    sys.platform != "linux" or Path("/proc/self/comm").read_text().startswith("qemu"),
+    reason="reads the resident memory from /proc, which only Linux has, and which under qemu includes the emulator's",
+)
 needs_links = pytest.mark.skipif(os.name == "nt", reason="Windows lets only administrators make symbolic links")
 
 

@@ -75,13 +75,13 @@ def test_a_failed_test_of_bounds_in_a_part_reaches_the_caller(tmp_path):
 
 
 @pytest.mark.parametrize(("helpers_job", "misses"), [("job", 0), ("functools.partial(int, 'fails')", 1)])
-def test_a_second_process_compiles_meanwhile_or_else_is_not_missed(tmp_path, helpers_job, misses):
+def test_a_second_process_compiles_meanwhile_or_else_is_not_missed(own_cache_folders, tmp_path, helpers_job, misses):
     done = run(MEANWHILE.format(helpers_job=helpers_job), tmp_path)
     assert done.stdout == f"[0, 1, 2, 3, 4] {misses}\n"
     assert done.stderr.count("compiling") == 1 and "Traceback" not in done.stderr
 
 
-def test_damaged_entries_of_the_cache_are_compiled_again(tmp_path):
+def test_damaged_entries_of_the_cache_are_compiled_again(own_cache_folders, tmp_path):
     sound, chance = run(SUBSAMPLE, tmp_path), random.Random(0)
     entries = sorted(tmp_path.glob("datapipe/*"))
     assert "compiling" in sound.stderr and len(entries) >= 3
@@ -95,7 +95,7 @@ def test_damaged_entries_of_the_cache_are_compiled_again(tmp_path):
     assert entries[0].read_bytes() != flipped
 
 
-def test_entries_that_have_long_gone_unused_are_removed(tmp_path):
+def test_entries_that_have_long_gone_unused_are_removed(own_cache_folders, tmp_path):
     (tmp_path / "datapipe").mkdir()
     old, recent, foreign = (tmp_path / "datapipe" / name for name in ("old.pickle", "recent.pickle", "notes.txt"))
     for path, days in ((old, 40), (recent, 20), (foreign, 40)):

@@ -47,7 +47,9 @@ def test_the_core_imports_no_extra():
     assert not {"torch", "ray", "matplotlib"} & set(python("-c", script, cwd=ROOT).stdout.split())
 
 
-def test_ranks_that_start_at_once_share_one_cache_and_only_a_first_run_says_that_it_compiles(tmp_path):
+def test_ranks_that_start_at_once_share_one_cache_and_only_a_first_run_says_that_it_compiles(
+    own_cache_folders, tmp_path
+):
     options = {"cwd": ROOT, "env": os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     ranks = [subprocess.Popen([sys.executable, "-c", SUBSAMPLE], **pipes, **options) for _ in range(3)]
@@ -59,7 +61,7 @@ def test_ranks_that_start_at_once_share_one_cache_and_only_a_first_run_says_that
     assert python("-c", SUBSAMPLE, **options).stdout == "2\n"
 
 
-def test_a_cache_that_cannot_be_written_only_costs_time(tmp_path):
+def test_a_cache_that_cannot_be_written_only_costs_time(own_cache_folders, tmp_path):
     (tmp_path / "file").touch()
     done = python("-c", SUBSAMPLE, cwd=ROOT, env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "file")})
     assert done.stdout == "2\n" and "NUMBA_CACHE_DIR" in done.stderr

@@ -58,7 +58,8 @@ class TorchBackend(Backend):
         self._model.train()
         loss = self._weighted_loss(batch, self._job.plan.share_done(step)) / len(batch)
         found = torch.autograd.grad(loss * share, list(self._trained.values()), materialize_grads=True)
-        self._gradients = {name: tensor.contiguous() for name, tensor in zip(self._trained, found, strict=True)}
+        # In older releases of PyTorch, the zeros that stand for an unused parameter's gradient require a gradient.
+        self._gradients = {name: one.detach().contiguous() for name, one in zip(self._trained, found, strict=True)}
         return loss.detach()
 
     def load(self, snapshot: Snapshot) -> None:

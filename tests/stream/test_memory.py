@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads the resident memory from /proc")
+from tests.platforms import needs_resident_memory
 
 START = """
 import itertools, sys, time, datapipe as dp
@@ -28,6 +28,7 @@ def run_script(reference, tmp_path_factory):
     return run
 
 
+@needs_resident_memory
 def test_two_threads_take_under_500_megabytes_however_slow_the_caller(run_script):
     (peak,), _ = run_script(
         "batches = stream.open(threads=2)\n"
@@ -38,6 +39,7 @@ def test_two_threads_take_under_500_megabytes_however_slow_the_caller(run_script
     assert peak < 500
 
 
+@needs_resident_memory
 def test_a_closed_stream_keeps_no_memory_and_a_small_field_holds_only_its_own(run_script):
     (before, after), _ = run_script(
         "print(megabytes())\n"
