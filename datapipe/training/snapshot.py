@@ -62,12 +62,13 @@ def combine(snapshots: Sequence[Snapshot], join: Callable[[list[NDArray[Any]]], 
 def average(snapshots: Sequence[Snapshot]) -> Snapshot:
     """Each counts by the positions that it trained on, and the result has trained on them all."""
     positions = sum(snapshot.positions for snapshot in snapshots)
+    shares = [snapshot.positions / positions for snapshot in snapshots]
 
     def mean(arrays: list[NDArray[Any]]) -> NDArray[Any]:
         if arrays[0].dtype.kind != "f":  # A counter or a table of indices.
             return arrays[0]
-        shares = (np.float64(snapshot.positions / positions) for snapshot in snapshots)
-        return np.asarray(sum(share * array for share, array in zip(shares, arrays, strict=True)), arrays[0].dtype)
+        parts = (np.multiply(array, share, dtype=np.float64) for array, share in zip(arrays, shares, strict=True))
+        return np.asarray(sum(parts), arrays[0].dtype)
 
     weights, means, squares = combine(snapshots, mean)
     return Snapshot(weights, means, squares, max(snapshot.updates for snapshot in snapshots), positions)
