@@ -1,5 +1,6 @@
 """Skipping the tests that need what this platform, or this installation, lacks."""
 
+import ctypes
 import importlib.util
 import os
 import sys
@@ -27,6 +28,10 @@ needs_resident_memory = pytest.mark.skipif(
     reason="reads the resident memory from /proc, which only Linux has, and which under qemu includes the emulator's",
 )
 needs_links = pytest.mark.skipif(os.name == "nt", reason="Windows lets only administrators make symbolic links")
+needs_gloo = pytest.mark.skipif(
+    os.name == "nt" and hasattr(ctypes.windll.ntdll, "wine_get_version"),
+    reason="PyTorch's all_reduce never returns under Wine",
+)
 
 
 def needs(*packages):

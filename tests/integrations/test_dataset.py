@@ -22,6 +22,7 @@ from torch.utils.data import DataLoader
 import datapipe as dp
 from datapipe.torch import Dataset, MoverTensorBatch, TensorBatch
 from tests.features.own_sets import PAWN_FILES
+from tests.platforms import needs_gloo
 
 ROOT = Path(__file__).parents[2]
 STREAM = dp.Stream(dp.sample_path(), batch_size=512, seed=5)
@@ -221,6 +222,7 @@ def test_a_state_of_version_1_still_resumes():
         assert len(prints(dataset)) == 2
 
 
+@needs_gloo
 @pytest.mark.filterwarnings("ignore:the data has fewer chunks")
 def test_two_gloo_ranks_stop_and_resume_in_step(tmp_path):
     def run(name, *arguments):
