@@ -10,9 +10,9 @@ if TYPE_CHECKING:
     from datapipe.features.encode import encode
     from datapipe.features.king_buckets import KingBuckets
     from datapipe.features.own import FeatureSet
-    from datapipe.formats.read import read
-    from datapipe.formats.source import Source
-    from datapipe.formats.write import write
+    from datapipe.files.read import read
+    from datapipe.files.source import Source
+    from datapipe.files.write import write
     from datapipe.rules.keys import Key
     from datapipe.rules.skip import Skip
     from datapipe.sample import sample_path
@@ -54,13 +54,13 @@ _HOMES = {
     "MoverBatch": "stream.batch",
     "Positions": "board.positions",
     "Skip": "rules.skip",
-    "Source": "formats.source",
+    "Source": "files.source",
     "Stream": "stream.recipe",
     "encode": "features.encode",
-    "read": "formats.read",
+    "read": "files.read",
     "sample_path": "sample",
     "subsample": "sampling.subsample",
-    "write": "formats.write",
+    "write": "files.write",
 }
 
 

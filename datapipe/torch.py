@@ -1,5 +1,5 @@
 """A stream as a PyTorch dataset. Needs the `torch` extra."""
 
-from datapipe.integrations.dataset import Dataset, MoverTensorBatch, TensorBatch
+from datapipe.integrations.torch.dataset import Dataset, MoverTensorBatch, TensorBatch
 
 __all__ = ["Dataset", "MoverTensorBatch", "TensorBatch"]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from datapipe.training.snapshot import Snapshot, average
+from datapipe.training.model.snapshot import Snapshot, average
 
 
 def test_an_average_is_rounded_only_once():

@@ -11,8 +11,8 @@ from timing import best_seconds, binpack_parser
 
 import datapipe as dp
 from datapipe.features.sets import feature_encoder
+from datapipe.files.file import open_files
 from datapipe.formats.base import take_rows
-from datapipe.formats.file import open_files
 from datapipe.formats.spans import START, STOP, new_spans
 from datapipe.runtime.arena import Arena
 from datapipe.runtime.pool import ThreadPool

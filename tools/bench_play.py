@@ -14,10 +14,10 @@ import tempfile
 import time
 
 import datapipe as dp
-from datapipe.play.accumulators import Weights
-from datapipe.play.game import compile_game, play_game
-from datapipe.play.openings import random_openings
-from datapipe.play.pairs import load_weights
+from datapipe.jobs.play.accumulators import Weights
+from datapipe.jobs.play.game import compile_game, play_game
+from datapipe.jobs.play.openings import random_openings
+from datapipe.jobs.play.pairs import load_weights
 
 
 def small_network() -> Weights:

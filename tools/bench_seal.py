@@ -12,7 +12,7 @@ from timing import best_seconds, binpack_parser, repeated
 
 import datapipe as dp
 from datapipe.cli.main import main as command
-from datapipe.formats.file import open_files
+from datapipe.files.file import open_files
 from datapipe.runtime.arena import Arena
 
 

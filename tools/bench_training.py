@@ -14,7 +14,7 @@ import time
 import datapipe as dp
 from datapipe.cluster.local import LocalEngine
 from datapipe.training import Loss, Network, ParameterServer, Plan
-from datapipe.training.parameter_server import ServerTrainer
+from datapipe.training.distributed.parameter_server import ServerTrainer
 from datapipe.training.plan import TrainingJob
 from datapipe.training.start import fresh_start
 from datapipe.training.stopping import StopRequest

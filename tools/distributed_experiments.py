@@ -25,8 +25,8 @@ import datapipe as dp
 from datapipe.cluster.local import LocalEngine
 from datapipe.sampling.targets import PIECE_COUNT_TARGETS
 from datapipe.training import Federation, Loss, Network, ParameterServer, Plan, Topology, train
-from datapipe.training.samplers import SAMPLERS
-from datapipe.training.tensors import Tensors, tensors_of
+from datapipe.training.distributed.samplers import SAMPLERS
+from datapipe.training.model.tensors import Tensors, tensors_of
 
 SEEDS = range(3)
 ROUND_SECONDS = (1, 1, 2, 2, 4, 4, 8, 16)

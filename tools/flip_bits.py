@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 import datapipe as dp
-from datapipe.formats.file import open_files
+from datapipe.files.file import open_files
 from datapipe.formats.legal import drop_illegal
 from datapipe.runtime.arena import Arena
 from datapipe.sample import sample_path

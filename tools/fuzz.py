@@ -31,8 +31,8 @@ import zstandard
 from fuzz_seeds import seed_files
 
 from datapipe import DataError, DataWarning, Source
+from datapipe.files.file import DataFile
 from datapipe.formats.capacity import Misfit
-from datapipe.formats.file import DataFile
 from datapipe.formats.legal import drop_illegal
 from datapipe.formats.table import SUFFIXES, load_format
 from datapipe.io.seal import Sealer

@@ -16,14 +16,14 @@ from datapipe.analysis.tiles import Threaded
 from datapipe.board.order import game_hashes, starts_game
 from datapipe.board.positions import Positions
 from datapipe.board.record import Rows, empty_rows
-from datapipe.board.where import where_filter
-from datapipe.formats.file import DataFile, SegmentLoader
-from datapipe.formats.read import blocks
-from datapipe.formats.source import Source
+from datapipe.files.file import DataFile, SegmentLoader
+from datapipe.files.read import blocks
+from datapipe.files.source import Source
 from datapipe.io.damage import Damage
 from datapipe.jit.bits import mix, shr
 from datapipe.jit.compile import Int64Array, inline, kernel
 from datapipe.runtime.arena import Arena
+from datapipe.where.filter import where_filter
 
 Columns: TypeAlias = dict[str, np.ndarray]
 

@@ -14,8 +14,8 @@ from datapipe.cluster.engine import Engine, open_engine, results
 from datapipe.cluster.local import LocalEngine
 from datapipe.cluster.roles import Role
 from datapipe.errors import DataError, RunError
-from datapipe.formats.file import DataFile, open_files
-from datapipe.formats.source import Sources, as_sources
+from datapipe.files.file import DataFile, open_files
+from datapipe.files.source import Sources, as_sources
 from datapipe.io.damage import check_on_error, warn
 from datapipe.runtime.arena import Arena
 from datapipe.runtime.pool import thread_count

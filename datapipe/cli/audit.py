@@ -110,8 +110,8 @@ def run(arguments: argparse.Namespace) -> int:
         fit = functools.partial(audit, *given, top=arguments.top, find_splits=arguments.find_splits, **options)
         if search is None:
             return fit()
-        from datapipe.relabel.second_opinion import check_listed
-        from datapipe.relabel.uci import UciScorer
+        from datapipe.jobs.relabel.second_opinion import check_listed
+        from datapipe.jobs.relabel.uci import UciScorer
 
         with contextlib.closing(UciScorer(search)) as scorer:
             scorer.settings()  # An engine that cannot start is then refused before the long work.

@@ -71,7 +71,7 @@ def _print_speed(speed: dict[str, Any] | None) -> None:
 
 
 def _print_report(report: dict[str, Any], what: str) -> None:
-    from datapipe.survey.histograms import bench_histograms
+    from datapipe.jobs.histograms import bench_histograms
 
     if report["advice"]:
         print_paragraph(report["advice"])
@@ -98,12 +98,12 @@ def _print_report(report: dict[str, Any], what: str) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from datapipe.formats.file import open_files
+    from datapipe.files.file import open_files
+    from datapipe.jobs.bench.run import bench
+    from datapipe.jobs.pictures import plot_bench
     from datapipe.runtime.arena import Arena
     from datapipe.runtime.pool import thread_count
     from datapipe.stream.options import sources_of
-    from datapipe.survey.bench import bench
-    from datapipe.survey.pictures import plot_bench
 
     check_plot_option(arguments)
     on_sample = not arguments.inputs and arguments.recipe is None

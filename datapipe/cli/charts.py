@@ -10,7 +10,7 @@ from datapipe.cli.output import printable
 from datapipe.plotting import check_plot
 
 if TYPE_CHECKING:
-    from datapipe.survey.histograms import Histogram
+    from datapipe.jobs.histograms import Histogram
 
 _WIDTH = 100
 

@@ -30,9 +30,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from datapipe.formats.read import Block
-    from datapipe.prepare.check import check_file
-    from datapipe.prepare.outputs import Outputs
+    from datapipe.files.read import Block
+    from datapipe.jobs.check.run import check_file
+    from datapipe.jobs.convert.outputs import Outputs
     from datapipe.runtime.pool import thread_count
 
     sources, _ = selection_from(arguments, arguments.inputs)

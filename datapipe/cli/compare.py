@@ -12,7 +12,7 @@ from datapipe.cli import options
 from datapipe.cli.feature_options import add_features, features_from
 from datapipe.cli.options import UsageError, positive
 from datapipe.cli.output import print_json, print_table, printable, progress
-from datapipe.formats.source import Source
+from datapipe.files.source import Source
 
 if TYPE_CHECKING:
     from datapipe.stream.recipe import Stream
@@ -78,11 +78,11 @@ def run(arguments: argparse.Namespace) -> int:
     if not paths:
         raise UsageError("name the recipe files, before --judge")
 
-    from datapipe.compare.judge import Judge
-    from datapipe.compare.recipes import compare_recipes, draw
-    from datapipe.compare.work import Settings
-    from datapipe.formats.read import read
-    from datapipe.play.openings import book_openings, random_openings
+    from datapipe.files.read import read
+    from datapipe.jobs.compare.judge import Judge
+    from datapipe.jobs.compare.recipes import compare_recipes, draw
+    from datapipe.jobs.compare.work import Settings
+    from datapipe.jobs.play.openings import book_openings, random_openings
     from datapipe.plotting import check_plot
 
     plot = arguments.plot or arguments.out / "comparison.png"

@@ -14,7 +14,7 @@ from datapipe.cli.options import Noted, UsageError, add_json, add_reading, add_s
 from datapipe.cli.output import print_json, print_table
 from datapipe.cli.stream_options import add_recipe, one_stage_from
 from datapipe.errors import RunError
-from datapipe.formats.source import Source
+from datapipe.files.source import Source
 
 if TYPE_CHECKING:
     from datapipe.stream.recipe import Stream
@@ -57,7 +57,7 @@ def _share(text: str) -> float:
 
 def _holdout_output(arguments: argparse.Namespace, share: float) -> str | None:
     """A recipe's holdout gets a file only if a flag asks for one."""
-    from datapipe.prepare.outputs import is_stream, tagged
+    from datapipe.jobs.convert.outputs import is_stream, tagged
 
     if not (arguments.holdout or arguments.holdout_out):
         return None
@@ -83,9 +83,9 @@ def _sources(recipe: "Stream") -> list[Source]:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from datapipe.prepare.conversion import Conversion
-    from datapipe.prepare.convert import convert
-    from datapipe.prepare.outputs import is_stream
+    from datapipe.jobs.convert.conversion import Conversion
+    from datapipe.jobs.convert.outputs import is_stream
+    from datapipe.jobs.convert.run import convert
     from datapipe.runtime.pool import thread_count
     from datapipe.stream.match import as_match
 

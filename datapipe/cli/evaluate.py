@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _print_score(arguments: argparse.Namespace) -> None:
     from datapipe.board.positions import Positions
-    from datapipe.compare.losses import load_evaluator
+    from datapipe.jobs.evaluate.losses import load_evaluator
 
     if arguments.files or arguments.recipe:
         raise UsageError("give either --fen or data to read, not both")
@@ -43,7 +43,7 @@ def _print_score(arguments: argparse.Namespace) -> None:
 
 
 def _print_loss(arguments: argparse.Namespace) -> None:
-    from datapipe.compare.losses import load_evaluator, measure_loss
+    from datapipe.jobs.evaluate.losses import load_evaluator, measure_loss
     from datapipe.stream.options import sources_of
 
     stream = one_stage_from(arguments, arguments.files)

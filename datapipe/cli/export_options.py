@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from datapipe.cli.options import UsageError, positive, usage_errors
 
 if TYPE_CHECKING:
-    from datapipe.training.export import Quantisation
+    from datapipe.training.model.export import Quantisation
 
 
 def add_quantisation(parser: argparse.ArgumentParser) -> None:
@@ -24,7 +24,7 @@ def quantisation_from(arguments: argparse.Namespace) -> "Quantisation":
 
 def exported_files(network: str) -> dict[str, str]:
     """The paths of a network and of its description."""
-    from datapipe.training.description import description_path
+    from datapipe.network.description import description_path
 
     try:
         description = str(description_path(network))

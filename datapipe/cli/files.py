@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from datapipe.cli.options import UsageError, usage_errors
 from datapipe.cli.output import print_table, printable, progress
-from datapipe.formats.source import Source
+from datapipe.files.source import Source
 from datapipe.formats.table import check_format_name
 
 if TYPE_CHECKING:
-    from datapipe.formats.file import DataFile
-    from datapipe.prepare.meter import Meter
+    from datapipe.files.file import DataFile
+    from datapipe.jobs.convert.meter import Meter
 
 
 def add_writing(parser: argparse.ArgumentParser, force: str) -> None:
@@ -25,7 +25,7 @@ def add_writing(parser: argparse.ArgumentParser, force: str) -> None:
 def input_files(
     arguments: argparse.Namespace, sources: Sequence[Source], *, use_seals: bool = True
 ) -> "list[DataFile]":
-    from datapipe.formats.file import open_files
+    from datapipe.files.file import open_files
     from datapipe.runtime.arena import Arena
 
     if sum(source.path == "-" for source in sources) > 1:
@@ -38,7 +38,7 @@ def input_files(
 
 @contextlib.contextmanager
 def metered(files: "list[DataFile]") -> "Iterator[Meter]":
-    from datapipe.prepare.meter import Meter
+    from datapipe.jobs.convert.meter import Meter
 
     with progress(None if any(file.is_pipe for file in files) else sum(file.size for file in files), "B") as bar:
         yield Meter(bar)

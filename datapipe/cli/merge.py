@@ -22,10 +22,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     require_extra()
-    from datapipe.training.checkpoint import merge
-    from datapipe.training.export import write_network
-    from datapipe.training.shape import shape_of
-    from datapipe.training.trained import trained_network
+    from datapipe.network.shape import shape_of
+    from datapipe.training.model.checkpoint import merge
+    from datapipe.training.model.export import write_network
+    from datapipe.training.model.trained import trained_network
 
     files, quantisation = {"out": arguments.out}, quantisation_from(arguments)
     if arguments.export:

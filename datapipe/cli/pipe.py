@@ -17,7 +17,7 @@ from datapipe.cli.stream_options import add_recipe, stream_from
 from datapipe.formats.table import check_format_name
 
 if TYPE_CHECKING:
-    from datapipe.integrations.packing import Packer
+    from datapipe.integrations.pipe.packing import Packer
     from datapipe.stream.iterator import Batches
     from datapipe.stream.recipe import Stream
 
@@ -72,8 +72,8 @@ def _widen_pipe() -> None:
 
 def _packer(stream: "Stream") -> "Packer":
     from datapipe.features.sets import feature_encoder
-    from datapipe.integrations.frames import check_features
-    from datapipe.integrations.packing import Packer
+    from datapipe.integrations.pipe.frames import check_features
+    from datapipe.integrations.pipe.packing import Packer
 
     if stream.features is None:
         raise UsageError("the recipe has no features, which frames need: give --features, or --to for records")
@@ -83,7 +83,7 @@ def _packer(stream: "Stream") -> "Packer":
 
 
 def _write_frames(batches: "Batches", packer: "Packer", batch_size: int) -> None:
-    from datapipe.integrations.frames import frames
+    from datapipe.integrations.pipe.frames import frames
     from datapipe.io.sink import Sink
 
     sink = Sink(sys.stdout.buffer, "standard output", "", 1)
@@ -92,7 +92,7 @@ def _write_frames(batches: "Batches", packer: "Packer", batch_size: int) -> None
 
 
 def _write_records(batches: "Batches", stream: "Stream", arguments: argparse.Namespace) -> None:
-    from datapipe.formats.write import write
+    from datapipe.files.write import write
     from datapipe.stream.options import sources_of
 
     lossy = any(source.lossy for source in sources_of(stream)[0])

@@ -14,7 +14,7 @@ from datapipe.cli.output import print_json, print_table, printable, progress
 from datapipe.cli.stream_options import add_recipe, selection_from
 
 if TYPE_CHECKING:
-    from datapipe.play.game import Opening
+    from datapipe.jobs.play.game import Opening
 
 _MOST_RANDOM_PLIES = 1000
 
@@ -37,8 +37,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _openings(arguments: argparse.Namespace, outputs: list[str | None]) -> list["Opening"]:
-    from datapipe.formats.read import read
-    from datapipe.play.openings import RANDOM_PLIES, book_openings, random_openings
+    from datapipe.files.read import read
+    from datapipe.jobs.play.openings import RANDOM_PLIES, book_openings, random_openings
 
     pairs, plies = -(-arguments.games // 2), arguments.random_plies
     if not arguments.openings and not arguments.recipe:
@@ -62,10 +62,10 @@ def _print(report: dict[str, Any], first: str, second: str) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from datapipe.atomic import whole_file
-    from datapipe.formats.write import Writer
+    from datapipe.files.write import Writer
     from datapipe.io.damage import warn
-    from datapipe.play.pairs import MAX_GAMES, MAX_NODES, Results, load_weights, play_pairs
-    from datapipe.play.pgn import game_text
+    from datapipe.jobs.play.pairs import MAX_GAMES, MAX_NODES, Results, load_weights, play_pairs
+    from datapipe.jobs.play.pgn import game_text
     from datapipe.runtime.pool import thread_count
 
     outputs, networks = [arguments.pgn, arguments.out], (arguments.first, arguments.second)

@@ -20,7 +20,7 @@ from datapipe.cli.uci_options import add_uci, search_from, uci_scale_from
 from datapipe.io.urls import is_url
 
 if TYPE_CHECKING:
-    from datapipe.relabel.scorer import Scorer
+    from datapipe.jobs.relabel.scorer import Scorer
 
 _NODES = 5000
 
@@ -45,12 +45,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def _scorer(arguments: argparse.Namespace, on_error: str) -> "tuple[Callable[[], Scorer], dict[str, Any]]":
     """What makes a scorer, and the options of the run that depend on its kind."""
     if search := search_from(arguments, nodes=_NODES):
-        from datapipe.relabel import uci
+        from datapipe.jobs.relabel import uci
 
         make = functools.partial(uci.UciScorer, search, on_error == "skip")
         return make, {"rows_a_task": uci.ROWS_A_TASK, "scale": uci_scale_from(arguments)}
-    from datapipe.relabel import network
-    from datapipe.training.exported import load_network
+    from datapipe.jobs.relabel import network
+    from datapipe.network.exported import load_network
 
     loaded = load_network(arguments.network)
     return functools.partial(network.NetworkScorer, loaded), {"rows_a_task": network.ROWS_A_TASK, "scale": 1.0}
@@ -87,9 +87,9 @@ def _print_summary(report: dict[str, Any]) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from datapipe.prepare.outputs import is_stream
-    from datapipe.relabel.run import Relabelling, count_positions, relabel
-    from datapipe.relabel.workers import Workers
+    from datapipe.jobs.convert.outputs import is_stream
+    from datapipe.jobs.relabel.run import Relabelling, count_positions, relabel
+    from datapipe.jobs.relabel.workers import Workers
     from datapipe.runtime.pool import MAX_THREADS, thread_count
 
     if arguments.output is None:  # With a recipe, the only path is the output.

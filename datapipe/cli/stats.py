@@ -76,12 +76,12 @@ def _print_flags(flags: list[dict[str, Any]]) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from datapipe.formats.file import open_files
+    from datapipe.files.file import open_files
+    from datapipe.jobs.histograms import stats_histograms
+    from datapipe.jobs.pictures import plot_stats
+    from datapipe.jobs.stats.run import stats
     from datapipe.runtime.arena import Arena
     from datapipe.runtime.pool import thread_count
-    from datapipe.survey.histograms import stats_histograms
-    from datapipe.survey.pictures import plot_stats
-    from datapipe.survey.stats import stats
 
     check_plot_option(arguments)
     if arguments.inputs.count("-") > 1:

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from datapipe.cli.options import Noted, UsageError, add_skip, positive, usage_errors, was_given
-from datapipe.formats.source import Source
+from datapipe.files.source import Source
 
 if TYPE_CHECKING:
     from datapipe.stream.recipe import Stream
@@ -65,7 +65,7 @@ def _weighted(paths: Any, text: str) -> Any:
 
 
 def _changed_match(match: Any, arguments: argparse.Namespace, target: str | None) -> Any:
-    from datapipe.formats.read import read
+    from datapipe.files.read import read
     from datapipe.sampling.targets import TARGET_NAMES
     from datapipe.stream.match import Match, as_match
 

@@ -133,8 +133,8 @@ def _mode(arguments: argparse.Namespace) -> "Mode":
 
 def _from_checkpoint(arguments: argparse.Namespace) -> dict[str, Any]:
     """The options that need not be typed: the steps of a resumed run, and the network of one that began with --init."""
-    from datapipe.training.checkpoint import load_checkpoint
-    from datapipe.training.shape import shape_of
+    from datapipe.network.shape import shape_of
+    from datapipe.training.model.checkpoint import load_checkpoint
 
     if not arguments.resume and not arguments.init:
         return {}
@@ -177,8 +177,8 @@ def _print(report: dict[str, Any]) -> None:
 
 
 def _train(arguments: argparse.Namespace) -> dict[str, Any]:
+    from datapipe.network.exported import features_of
     from datapipe.training import Loss, Network, Plan, train
-    from datapipe.training.exported import features_of
     from datapipe.training.plan import steps_in
 
     arguments = argparse.Namespace(**vars(arguments) | {"stored_features": None})

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from datapipe.cli.options import UsageError, was_given
 from datapipe.cli.stream_options import stream_from
 from datapipe.errors import DataError, DataWarning
-from datapipe.formats.source import Source
+from datapipe.files.source import Source
 
 if TYPE_CHECKING:
     from datapipe.board.positions import Positions
@@ -26,7 +26,7 @@ def _glance(source: Source, on_error: str) -> tuple[int, bool]:
     """How many positions it has, counting only as far as is enough to match; and whether any of those has a score."""
     import numpy as np
 
-    from datapipe.formats.read import read
+    from datapipe.files.read import read
 
     if not os.path.lexists(source.path) and not glob.glob(os.fspath(source.path)):  # It is on another machine.
         return _ENOUGH_TO_MATCH, True
@@ -75,7 +75,7 @@ def training_stream(arguments: argparse.Namespace, features: "Features | None") 
 def validation_positions(arguments: argparse.Namespace) -> "Positions | None":
     """They are read with the reading options of the command line, and not with those of a recipe's sources."""
     from datapipe.board.positions import Positions
-    from datapipe.formats.read import read
+    from datapipe.files.read import read
 
     if not arguments.validation:
         return None

@@ -9,7 +9,7 @@ from datapipe import checks
 from datapipe.cli.options import UsageError, positive, usage_errors
 
 if TYPE_CHECKING:
-    from datapipe.relabel.uci import Search
+    from datapipe.jobs.relabel.uci import Search
 
 _USUAL_SCALE = 2.08  # Turns centipawns into nnue-pytorch's units.
 
@@ -38,7 +38,7 @@ def search_from(arguments: argparse.Namespace, **default_limit: int) -> "Search 
             if getattr(arguments, name) is not None:
                 raise UsageError(f"--{name.replace('_', '-')} needs --uci")
         return None
-    from datapipe.relabel.uci import Search
+    from datapipe.jobs.relabel.uci import Search
 
     limit = {name: value for name in ("nodes", "depth") if (value := getattr(arguments, name))} or default_limit
     with usage_errors():

@@ -1,1 +1,1 @@
-"""Data files: one module for each format, the table of them, and what reading and writing any of them takes."""
+"""Bytes to positions and back: one module for each format, and the table of them."""

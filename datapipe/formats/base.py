@@ -9,7 +9,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from datapipe.board.record import ROW_WORDS, STARTS_CHAIN, Rows, fields
-from datapipe.formats.source import Source
+from datapipe.formats.options import ReadOptions
 from datapipe.io.segment import Fault, Reader, Segment
 from datapipe.jit.compile import ByteArray, Int64Array
 from datapipe.runtime.arena import Arena
@@ -70,7 +70,7 @@ class Format:
         """Where the first record, line or game after `data[0]` begins, or -1. `data` is from `offset` and padded."""
         raise NotImplementedError
 
-    def decode(self, segment: Segment, source: Source, arena: Arena) -> Decoded:
+    def decode(self, segment: Segment, options: ReadOptions, arena: Arena) -> Decoded:
         """Decode whole records, going on past damage. Any thread may call it, and it raises no DataError.
 
         A row's place rises through the segment, and for a row that can open a game it is the offset of its record in
@@ -78,7 +78,7 @@ class Format:
         """
         raise NotImplementedError
 
-    def cutter(self, source: Source, arena: Arena) -> Cutter | None:
+    def cutter(self, options: ReadOptions, arena: Arena) -> Cutter | None:
         """A way of its own to find segments. Without one they are cut between games."""
         return None
 

@@ -3,7 +3,7 @@
 from datapipe.board.order import first_clean_cut, mark_order
 from datapipe.board.record import STARTS_CHAIN, fields
 from datapipe.formats.base import Format
-from datapipe.formats.source import Source
+from datapipe.formats.options import ReadOptions
 from datapipe.io.segment import PADDING, Reader, Segment
 from datapipe.runtime.arena import Arena
 
@@ -12,9 +12,9 @@ _REMEMBERED_CUTS = 1 << 14
 
 
 class GameCutter:
-    def __init__(self, format: Format, source: Source, arena: Arena) -> None:
+    def __init__(self, format: Format, options: ReadOptions, arena: Arena) -> None:
         self._reach = max(format.reach, format.segment_bytes)
-        self._format, self._source, self._arena = format, source, arena
+        self._format, self._options, self._arena = format, options, arena
         self._cuts: dict[int, int] = {}  # Two segments need each.
 
     def __call__(self, reader: Reader, index: int) -> Segment:
@@ -53,7 +53,7 @@ class GameCutter:
     def _place_between_games(self, segment: Segment, *, must_choose: bool) -> int | None:
         """Without a clean cut, `must_choose` settles for the start of a chain, or of any record."""
         # The last row may come from a record that the look cut short.
-        rows = self._format.decode(segment, self._source, self._arena).rows[:-1]
+        rows = self._format.decode(segment, self._options, self._arena).rows[:-1]
         mark_order(rows, not self._format.has_chains)
         row = first_clean_cut(rows)
         if row >= 0:

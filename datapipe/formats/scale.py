@@ -6,7 +6,7 @@ import numpy as np
 
 from datapipe.board.record import STARTS_CHAIN, fields
 from datapipe.formats.base import Decoded
-from datapipe.formats.source import Source
+from datapipe.formats.options import ReadOptions
 from datapipe.io.segment import Fault, Segment
 from datapipe.jit.compile import Int16Array
 
@@ -26,13 +26,13 @@ def score_table(scale: float, clamps: bool) -> Int16Array:
     return np.select([abs(score) >= LOWEST_MATE, abs(scaled) >= LOWEST_MATE], [mates, beyond], scaled).astype(np.int16)
 
 
-def scale_scores(decoded: Decoded, segment: Segment, source: Source, places_a_byte: int) -> None:
-    named, scale = fields(decoded.rows), source.score_scale
+def scale_scores(decoded: Decoded, segment: Segment, options: ReadOptions, places_a_byte: int) -> None:
+    named, scale = fields(decoded.rows), options.score_scale
     scaled = score_table(scale, False).take(named["score"].view(np.uint16))
     too_large = scaled == TOO_LARGE
     scores = named["score"][too_large]
     named["score"] = scaled
-    if len(scores) and source.lossy:
+    if len(scores) and options.lossy:
         named["score"][too_large] = score_table(scale, True)[scores.view(np.uint16)]
         decoded.changes["score clamped"] += len(scores)
     elif len(scores):

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from datapipe import checks
 from datapipe.board.order import hash_games
-from datapipe.formats.file import compile_decoders
+from datapipe.files.file import compile_decoders
 from datapipe.io.damage import warn
 from datapipe.jit.compile import compile_kernels
 from datapipe.jit.precompile import compiling_meanwhile

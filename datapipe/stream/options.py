@@ -6,9 +6,8 @@ from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import Any, TypeVar
 
 from datapipe import checks
-from datapipe.board.where_syntax import checked_where
 from datapipe.features.sets import Features, check_perspective, feature_encoder
-from datapipe.formats.source import Source, Sources, as_sources
+from datapipe.files.source import Source, Sources, as_sources
 from datapipe.formats.table import check_format_name
 from datapipe.io.damage import check_on_error
 from datapipe.io.paths import PathLike
@@ -16,6 +15,7 @@ from datapipe.io.urls import without_tokens
 from datapipe.rules.skip import Skip, as_skip
 from datapipe.stream.match import Match, as_match
 from datapipe.stream.recipe_paths import absolute
+from datapipe.where.syntax import checked_where
 
 MAX_BATCH = 1 << 24
 MAX_STAGES = 256

@@ -12,8 +12,8 @@ from typing import Any
 from datapipe import checks
 from datapipe.errors import DataError
 from datapipe.features.king_buckets import KingBuckets
-from datapipe.formats.read import read
-from datapipe.formats.source import Source
+from datapipe.files.read import read
+from datapipe.files.source import Source
 from datapipe.io.paths import PathLike
 from datapipe.io.urls import without_tokens
 from datapipe.rules.skip import Skip, as_skip

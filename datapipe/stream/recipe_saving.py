@@ -47,8 +47,8 @@ class _Writer:
     def _sources(self, stream: StreamOptions) -> list[dict[str, Any]]:
         sources, weights = sources_of(stream)
         return [
-            _changes(source)
-            | {"path": to_recipe(os.fspath(source.path), self._folder)}
+            {"path": to_recipe(os.fspath(source.path), self._folder)}
+            | {name: value for name, value in _changes(source).items() if name != "path"}
             | ({"weight": weights[number]} if weights else {})
             for number, source in enumerate(sources)
         ]

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import xxhash
 
-from datapipe.board.where_syntax import where_identity
 from datapipe.errors import DataWarning
 from datapipe.features.sets import feature_encoder
 from datapipe.rules.own import identity
@@ -17,6 +16,7 @@ from datapipe.stream.match import as_match, key_of, weights_of
 from datapipe.stream.options import StreamOptions, sources_of, stage_streams
 from datapipe.stream.progress import Progress
 from datapipe.stream.reading.plan import Input
+from datapipe.where.syntax import where_identity
 
 VERSION = 2
 """Of the state's layout. Version 1 had no stages, and listed the counts of skipped positions without their names."""

@@ -11,14 +11,14 @@ from datapipe.errors import RunError
 
 if TYPE_CHECKING:
     from datapipe.cluster.roles import Topology
-    from datapipe.training.export import Quantisation, export_network
-    from datapipe.training.exported import load_network
-    from datapipe.training.federation import Federation
-    from datapipe.training.network import Loss, Network
-    from datapipe.training.parameter_server import ParameterServer
+    from datapipe.network.exported import load_network
+    from datapipe.training.distributed.federation import Federation
+    from datapipe.training.distributed.parameter_server import ParameterServer
+    from datapipe.training.model.export import Quantisation, export_network
+    from datapipe.training.model.network import Loss, Network
+    from datapipe.training.model.transformer import FeatureTransformer
     from datapipe.training.plan import Plan
     from datapipe.training.run import train
-    from datapipe.training.transformer import FeatureTransformer
 
 __all__ = [
     "FeatureTransformer",
@@ -35,16 +35,16 @@ __all__ = [
 ]
 
 _HOMES = {
-    "FeatureTransformer": "training.transformer",
-    "Federation": "training.federation",
-    "Loss": "training.network",
-    "Network": "training.network",
-    "ParameterServer": "training.parameter_server",
+    "FeatureTransformer": "training.model.transformer",
+    "Federation": "training.distributed.federation",
+    "Loss": "training.model.network",
+    "Network": "training.model.network",
+    "ParameterServer": "training.distributed.parameter_server",
     "Plan": "training.plan",
-    "Quantisation": "training.export",
+    "Quantisation": "training.model.export",
     "Topology": "cluster.roles",
-    "export_network": "training.export",
-    "load_network": "training.exported",
+    "export_network": "training.model.export",
+    "load_network": "network.exported",
     "train": "training.run",
 }
 

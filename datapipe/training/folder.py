@@ -9,10 +9,11 @@ from typing import Any
 from datapipe.atomic import whole_file
 from datapipe.errors import DataError, RunError
 from datapipe.io.paths import PathLike
+from datapipe.network import exported
+from datapipe.network.description import description_path
 from datapipe.plotting import figure
 from datapipe.stream.recipe import Stream
-from datapipe.training import checkpoint, exported
-from datapipe.training.description import description_path
+from datapipe.training.model import checkpoint
 
 _NUMBERED = re.compile(r"checkpoint-[0-9]+\.safetensors")
 _PARTIAL = re.compile(r"\.(.+)\.[0-9a-f]+\.partial")

@@ -14,10 +14,10 @@ from datapipe.stream.batch import Batch
 from datapipe.stream.match import as_match
 from datapipe.stream.options import stage_streams
 from datapipe.stream.recipe import Stream
-from datapipe.training.learner import backend_for
+from datapipe.training.backends.learner import backend_for
+from datapipe.training.model.snapshot import Arrays
+from datapipe.training.model.tensors import batch_of
 from datapipe.training.plan import TrainingJob
-from datapipe.training.snapshot import Arrays
-from datapipe.training.tensors import batch_of
 
 _VALIDATION_BATCH = 8192
 

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from datapipe.checks import number, one_of, whole_number
 from datapipe.stream.recipe import Stream
-from datapipe.training.tensors import Tensors
+from datapipe.training.model.tensors import Tensors
 
 _WARM_UP_STEPS = 10
 _ROOT_STEPS = 250

@@ -18,20 +18,20 @@ from datapipe.errors import DataError, DataWarning, RunError
 from datapipe.features.sets import feature_encoder
 from datapipe.io.paths import PathLike
 from datapipe.stream.recipe import Stream
-from datapipe.training.checkpoint import Checkpoint
-from datapipe.training.export import Quantisation, write_network
-from datapipe.training.federation import Federation
+from datapipe.training.distributed.federation import Federation
+from datapipe.training.distributed.parameter_server import ParameterServer, ServerTrainer
+from datapipe.training.distributed.rounds import FederatedTrainer
 from datapipe.training.folder import Folder
 from datapipe.training.judge import Validation
-from datapipe.training.network import Loss, Network, built_in_shape
-from datapipe.training.optimiser import fill, named_tensors
-from datapipe.training.parameter_server import ParameterServer, ServerTrainer
+from datapipe.training.model.checkpoint import Checkpoint
+from datapipe.training.model.export import Quantisation, write_network
+from datapipe.training.model.network import Loss, Network, built_in_shape
+from datapipe.training.model.optimiser import fill, named_tensors
+from datapipe.training.model.tensors import Tensors
+from datapipe.training.model.trained import trained_network
 from datapipe.training.plan import Plan, TrainingJob, steps_in
-from datapipe.training.rounds import FederatedTrainer
 from datapipe.training.start import Mode, fresh_start, initialised_start, resumed_start
 from datapipe.training.stopping import Stopped, StopRequest, deferred_sigterm
-from datapipe.training.tensors import Tensors
-from datapipe.training.trained import trained_network
 from datapipe.training.trainer import SoloTrainer, Trainer
 
 Progress = Callable[[int, dict[str, Any]], None]

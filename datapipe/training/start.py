@@ -8,15 +8,15 @@ from datapipe.errors import DataError, RunError
 from datapipe.features.king_buckets import NAME as KING_BUCKETS
 from datapipe.features.sets import feature_encoder
 from datapipe.io.paths import PathLike
+from datapipe.network.shape import shape_of
 from datapipe.stream.options import sources_of
-from datapipe.training.checkpoint import Checkpoint, load_checkpoint
-from datapipe.training.federation import Federation
-from datapipe.training.growth import grown
-from datapipe.training.network import Loss, built_in_shape
-from datapipe.training.optimiser import Optimiser, named_tensors
-from datapipe.training.parameter_server import ParameterServer
+from datapipe.training.distributed.federation import Federation
+from datapipe.training.distributed.parameter_server import ParameterServer
+from datapipe.training.model.checkpoint import Checkpoint, load_checkpoint
+from datapipe.training.model.growth import grown
+from datapipe.training.model.network import Loss, built_in_shape
+from datapipe.training.model.optimiser import Optimiser, named_tensors
 from datapipe.training.plan import TrainingJob
-from datapipe.training.shape import shape_of
 
 Mode = ParameterServer | Federation | None
 

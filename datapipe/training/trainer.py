@@ -6,10 +6,10 @@ from typing import Any
 
 from datapipe.io.urls import shown
 from datapipe.stream.options import sources_of
+from datapipe.training.backends.learner import Learner
 from datapipe.training.judge import HoldoutJudge
-from datapipe.training.learner import Learner
+from datapipe.training.model.snapshot import Snapshot
 from datapipe.training.plan import TrainingJob
-from datapipe.training.snapshot import Snapshot
 from datapipe.training.stopping import StopRequest
 
 

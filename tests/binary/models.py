@@ -9,8 +9,8 @@ import numpy as np
 import datapipe as dp
 from datapipe.board.positions import rows_of
 from datapipe.board.record import fields
-from datapipe.formats.file import open_files
-from datapipe.formats.read import blocks
+from datapipe.files.file import open_files
+from datapipe.files.read import blocks
 from datapipe.runtime.arena import Arena
 from tests.games import Entry, entries_of, write_plain
 

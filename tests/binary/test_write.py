@@ -16,7 +16,7 @@ import zstandard
 import datapipe as dp
 from datapipe.board.positions import rows_of
 from datapipe.board.record import STARTS_CHAIN, fields
-from datapipe.formats.write import Writer
+from datapipe.files.write import Writer
 from datapipe.runtime.pool import ThreadPool
 from tests.binary.models import POSITION_B, START, flagged, payloads, same, whole
 from tests.games import Entry, entries_of, random_games

@@ -8,7 +8,7 @@ from unittest import mock
 import pytest
 
 import datapipe as dp
-from datapipe.compare import work
+from datapipe.jobs.compare import work
 
 pytestmark = pytest.mark.filterwarnings("always::datapipe.errors.DataWarning")
 

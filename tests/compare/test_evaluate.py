@@ -8,7 +8,7 @@ import torch
 
 import datapipe as dp
 from datapipe.training import Loss, Network, Plan, train
-from datapipe.training.tensors import tensors_of
+from datapipe.training.model.tensors import tensors_of
 from tests.play.networks import material_network
 
 

@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 import datapipe as dp
-from datapipe.formats.file import open_files
+from datapipe.files.file import open_files
 from datapipe.runtime.arena import Arena
 
 

@@ -9,7 +9,7 @@ import xxhash
 import zstandard
 
 import datapipe as dp
-from datapipe.formats.file import open_files
+from datapipe.files.file import open_files
 from datapipe.io.sink import Sink
 from datapipe.runtime.arena import Arena
 from tests.damage.test_seals import seal_bytes

@@ -121,7 +121,7 @@ def test_batches_in_the_queue_for_a_gpu_do_not_count(dataset, monkeypatch):
     def queued():
         return data_loader.FixedNumBatchesDataset(dataset(), 3, device="cuda")
 
-    monkeypatch.setattr("datapipe.integrations.nnue_datasets.Prefetcher", on_the_cpu)
+    monkeypatch.setattr("datapipe.integrations.drop_in.datasets.Prefetcher", on_the_cpu)
     first = queued()
     assert take(first) + take(resumed(queued(), stored(first))) == take(dataset(), 6)
 

@@ -5,7 +5,7 @@ import hashlib
 import numpy as np
 
 from datapipe.features.sets import feature_encoder
-from datapipe.training.description import Description
+from datapipe.network.description import Description
 
 
 def save(path, description, arrays):

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import datapipe as dp
-from datapipe.play.elo import elo_of_pairs, elo_of_seeds, students_t
+from datapipe.jobs.play.elo import elo_of_pairs, elo_of_seeds, students_t
 from tests.play.networks import material_network, random_network
 
 

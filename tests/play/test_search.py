@@ -10,10 +10,10 @@ from datapipe.board.legality import play
 from datapipe.board.positions import rows_of
 from datapipe.board.record import empty_rows, load_board, load_label, store_row
 from datapipe.jit.compile import kernel
-from datapipe.play.accumulators import refresh, static_score, update
-from datapipe.play.game import Opening, play_game
-from datapipe.play.pairs import load_weights
-from datapipe.training.exported import load_network
+from datapipe.jobs.play.accumulators import refresh, static_score, update
+from datapipe.jobs.play.game import Opening, play_game
+from datapipe.jobs.play.pairs import load_weights
+from datapipe.network.exported import load_network
 from tests.games import AWKWARD_FENS, random_games
 from tests.play.networks import material_network, random_network
 

@@ -9,9 +9,9 @@ import pytest
 
 import datapipe as dp
 from datapipe.board.positions import rows_of
-from datapipe.prepare.dedup import distinct
-from datapipe.prepare.piles import Workspace
-from datapipe.prepare.shuffle import shuffled
+from datapipe.jobs.convert.dedup import distinct
+from datapipe.jobs.convert.piles import Workspace
+from datapipe.jobs.convert.shuffle import shuffled
 from datapipe.sample import sample_path
 from tests.games import entries_of, random_game, random_games, write_plain
 

@@ -9,7 +9,7 @@ import pytest
 
 import datapipe as dp
 from datapipe.board.positions import rows_of
-from datapipe.board.where import where_filter
+from datapipe.where.filter import where_filter
 
 NAMES = {"pawn": chess.PAWN, "knight": chess.KNIGHT, "bishop": chess.BISHOP, "rook": chess.ROOK, "queen": chess.QUEEN}
 LABELS = ("score", "result", "ply")

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import datapipe as dp
-from datapipe.training.exported import load_network
+from datapipe.network.exported import load_network
 from tests.platforms import needs, needs_signals
 
 ROOT = Path(__file__).parents[2]

@@ -13,7 +13,7 @@ import pytest
 
 import datapipe as dp
 from datapipe.errors import RunError
-from datapipe.formats.file import compile_decoders, open_files
+from datapipe.files.file import compile_decoders, open_files
 from datapipe.runtime.arena import Arena
 
 MIB = 1 << 20

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import datapipe as dp
-from datapipe.formats.file import DataFile
+from datapipe.files.file import DataFile
 from tests.stream.common import run
 
 UNFILTERED = {"features": None, "skip": None, "match": None}

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import datapipe as dp
-from datapipe.formats.file import DataFile
+from datapipe.files.file import DataFile
 from tests.stream.common import digest, run
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"

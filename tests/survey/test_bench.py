@@ -14,7 +14,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::datapipe.errors.DataWarning")
 
 @pytest.fixture(autouse=True)
 def brief_timing(monkeypatch):
-    monkeypatch.setattr("datapipe.survey.bench._TIMED_SECONDS", 0.02)
+    monkeypatch.setattr("datapipe.jobs.bench.run._TIMED_SECONDS", 0.02)
 
 
 @pytest.fixture

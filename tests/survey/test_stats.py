@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import datapipe as dp
-from datapipe.survey.distinct import CAPACITY, HashSample
+from datapipe.jobs.stats.distinct import CAPACITY, HashSample
 from tests.games import entries_of, random_game, write_plain
 from tests.platforms import ESCAPE, needs
 
@@ -122,7 +122,7 @@ def test_mover_castling_and_en_passant_tell_positions_apart_but_clocks_do_not(st
 def test_past_the_capacity_duplicates_are_an_estimate_that_no_thread_count_changes(command, stats, monkeypatch):
     paths = [dp.sample_path()] * 3
     exact = stats(*paths)
-    monkeypatch.setattr("datapipe.survey.distinct.CAPACITY", 20_000)
+    monkeypatch.setattr("datapipe.jobs.stats.distinct.CAPACITY", 20_000)
     rough = stats(*paths, "--threads", 1)
     assert (exact["duplicates_estimated"], rough["duplicates_estimated"]) == (False, True)
     assert rough["duplicates"] == pytest.approx(exact["duplicates"], rel=0.015)

@@ -12,8 +12,8 @@ import datapipe as dp
 from datapipe.cluster.local import LocalEngine
 from datapipe.sample import sample_path
 from datapipe.training import FeatureTransformer, Loss, Network
-from datapipe.training.checkpoint import load_checkpoint
-from datapipe.training.tensors import Tensors, tensors_of
+from datapipe.training.model.checkpoint import load_checkpoint
+from datapipe.training.model.tensors import Tensors, tensors_of
 
 LAYOUT = [0, 1, 2, 2] + [3] * 28
 

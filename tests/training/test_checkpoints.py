@@ -9,7 +9,7 @@ import safetensors.numpy
 
 from datapipe.errors import DataError
 from datapipe.training import Plan, train
-from datapipe.training.checkpoint import load_checkpoint
+from datapipe.training.model.checkpoint import load_checkpoint
 from tests.training.common import assert_same_checkpoints, small_network, small_stream
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"

@@ -9,8 +9,8 @@ import pytest
 
 import datapipe as dp
 from datapipe.sample import sample_path
-from datapipe.training.checkpoint import load_checkpoint
-from datapipe.training.trained import load_trained
+from datapipe.training.model.checkpoint import load_checkpoint
+from datapipe.training.model.trained import load_trained
 from tests.platforms import needs
 from tests.training.common import small_stream
 

@@ -18,7 +18,7 @@ import torch
 import datapipe as dp
 from datapipe.errors import DataError, RunError
 from datapipe.training import Loss, Network, Plan, Quantisation, export_network, load_network, train
-from datapipe.training.trained import load_trained
+from datapipe.training.model.trained import load_trained
 from tests.integrations.test_pipe import compiled
 from tests.test_docs import blocks
 from tests.training.common import LAYOUT, small_stream

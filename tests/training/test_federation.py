@@ -10,9 +10,9 @@ import pytest
 
 from datapipe.errors import RunError
 from datapipe.training import Federation, Plan, train
-from datapipe.training.checkpoint import load_checkpoint
-from datapipe.training.samplers import SAMPLERS, sample
-from datapipe.training.snapshot import average
+from datapipe.training.distributed.samplers import SAMPLERS, sample
+from datapipe.training.model.checkpoint import load_checkpoint
+from datapipe.training.model.snapshot import average
 from tests.training.common import Recorder, small_network, small_stream
 
 FED_AVG = """

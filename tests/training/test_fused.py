@@ -8,11 +8,11 @@ import torch
 
 import datapipe as dp
 from datapipe.training import Federation, Loss, Network, ParameterServer, Plan, Topology, train
-from datapipe.training.fused import FusedBackend
-from datapipe.training.learner import backend_for
-from datapipe.training.optimiser import arrays_of, named_tensors
+from datapipe.training.backends.fused import FusedBackend
+from datapipe.training.backends.learner import backend_for
+from datapipe.training.model.optimiser import arrays_of, named_tensors
+from datapipe.training.model.tensors import batch_of, tensors_of
 from datapipe.training.plan import TrainingJob
-from datapipe.training.tensors import batch_of, tensors_of
 from tests.training.common import LAYOUT, assert_same_checkpoints, largest_gap, small_stream
 
 

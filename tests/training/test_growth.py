@@ -6,7 +6,7 @@ import pytest
 
 import datapipe as dp
 from datapipe.training import Network, Plan, train
-from datapipe.training.trained import load_trained
+from datapipe.training.model.trained import load_trained
 from tests.training.common import LAYOUT, small_stream
 
 MIRRORED, UNMIRRORED = (",".join(map(str, layout)) for layout in (LAYOUT, range(64)))

@@ -5,7 +5,7 @@ import torch
 
 import datapipe as dp
 from datapipe.training import Loss, Network
-from datapipe.training.tensors import Tensors, tensors_of
+from datapipe.training.model.tensors import Tensors, tensors_of
 from tests.training.common import LAYOUT, small_stream
 
 

@@ -10,7 +10,7 @@ import pytest
 from datapipe.cluster.engine import open_engine
 from datapipe.cluster.roles import Role
 from datapipe.training import Federation, ParameterServer, Plan, Topology, train
-from datapipe.training.checkpoint import load_checkpoint
+from datapipe.training.model.checkpoint import load_checkpoint
 from tests.platforms import needs
 from tests.ray_nodes import two_nodes
 from tests.training.common import assert_same_checkpoints, largest_gap, plain_pytorch, small_network, small_stream

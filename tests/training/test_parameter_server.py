@@ -9,7 +9,7 @@ from datapipe.cluster.local import LocalEngine
 from datapipe.cluster.roles import Role
 from datapipe.errors import RunError
 from datapipe.training import Network, ParameterServer, Plan, Topology, train
-from datapipe.training.checkpoint import load_checkpoint
+from datapipe.training.model.checkpoint import load_checkpoint
 from tests.training.common import (
     Recorder,
     assert_same_checkpoints,

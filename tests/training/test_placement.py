@@ -6,8 +6,9 @@ import socket
 import pytest
 import torch
 
-from datapipe.training import Federation, ParameterServer, Plan, Topology, learner, train
-from datapipe.training.tensors import best_device
+from datapipe.training import Federation, ParameterServer, Plan, Topology, train
+from datapipe.training.backends import learner
+from datapipe.training.model.tensors import best_device
 from tests.training.common import small_network, small_stream
 
 

@@ -13,9 +13,9 @@ import datapipe as dp
 from datapipe.cluster.local import LocalEngine
 from datapipe.cluster.roles import Role
 from datapipe.training import Federation, Network, ParameterServer, Plan, Topology, train
-from datapipe.training.checkpoint import load_checkpoint
-from datapipe.training.tensors import tensors_of
-from datapipe.training.trained import load_trained
+from datapipe.training.model.checkpoint import load_checkpoint
+from datapipe.training.model.tensors import tensors_of
+from datapipe.training.model.trained import load_trained
 from tests.training.common import (
     OwnNetwork,
     assert_same_checkpoints,

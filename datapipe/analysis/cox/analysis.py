@@ -13,7 +13,7 @@ from datapipe.analysis.cox.newton import fit_cox
 from datapipe.analysis.cox.shard import CENSORED, SurvivalShard
 from datapipe.analysis.model import Analysis
 from datapipe.analysis.survey import Options, Survey, survey
-from datapipe.formats.source import Sources
+from datapipe.files.source import Sources
 from datapipe.io.urls import shown
 from datapipe.jit.compile import Float64Array, Int64Array
 

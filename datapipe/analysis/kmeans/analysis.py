@@ -14,7 +14,7 @@ from datapipe.analysis.model import Analysis, Model
 from datapipe.analysis.survey import Options, survey
 from datapipe.analysis.tiles import TILE
 from datapipe.board.record import Rows
-from datapipe.formats.source import Sources
+from datapipe.files.source import Sources
 from datapipe.jit.compile import Float64Array, Int64Array
 
 MAX_CLUSTERS = 1024

@@ -13,7 +13,7 @@ from datapipe.analysis.survey import Options, Survey, survey
 from datapipe.analysis.trees.boosting import SPLIT_FINDERS, Booster
 from datapipe.analysis.trees.features import SQUARES
 from datapipe.analysis.trees.histograms import Settings
-from datapipe.formats.source import Sources
+from datapipe.files.source import Sources
 from datapipe.jit.compile import Float64Array, Int64Array
 
 _FEWEST_IN_A_FOLD = 200

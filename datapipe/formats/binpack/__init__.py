@@ -11,7 +11,7 @@ from datapipe.formats.binpack.chunks import SEGMENT_BYTES, ChunkCutter, find_mag
 from datapipe.formats.binpack.decode import HEADER_BYTES, decode_segment, decode_spans
 from datapipe.formats.binpack.encode import Chains, Chunking, encode_chains, encode_rows
 from datapipe.formats.binpack.guesses import any_carries_suspicion, guess_cuts, repair_cuts
-from datapipe.formats.source import Source
+from datapipe.formats.options import ReadOptions
 from datapipe.io.segment import Segment
 from datapipe.jit.compile import Int64Array
 from datapipe.runtime.arena import Arena
@@ -25,10 +25,10 @@ class Binpack(Format):
     decoding_kernels = find_magic, guess_cuts, any_carries_suspicion, repair_cuts, decode_spans
     encoding_kernels = mark_chains, encode_rows
 
-    def cutter(self, source: Source, arena: Arena) -> Cutter:
+    def cutter(self, options: ReadOptions, arena: Arena) -> Cutter:
         return ChunkCutter()
 
-    def decode(self, segment: Segment, source: Source, arena: Arena) -> Decoded:
+    def decode(self, segment: Segment, options: ReadOptions, arena: Arena) -> Decoded:
         return decode_segment(segment, arena)
 
     def units(self, segment: Segment, rows: Rows) -> tuple[Int64Array, Int64Array]:

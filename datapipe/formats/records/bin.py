@@ -8,10 +8,10 @@ from datapipe.board.lanewise import mark_chains
 from datapipe.board.record import Rows
 from datapipe.formats.base import Decoded
 from datapipe.formats.capacity import Capacity, fit
+from datapipe.formats.options import ReadOptions
 from datapipe.formats.records.bin_decode import RECORD_BYTES, unpack_records
 from datapipe.formats.records.bin_encode import pack_records
 from datapipe.formats.records.fixed_size import RecordFormat
-from datapipe.formats.source import Source
 from datapipe.io.segment import Segment
 from datapipe.jit.compile import ByteArray
 from datapipe.runtime.arena import Arena
@@ -28,8 +28,8 @@ class Bin(RecordFormat):
     def unpack(self, data: ByteArray, rows: Rows, statuses: ByteArray) -> None:
         unpack_records(data, rows, statuses)
 
-    def decode(self, segment: Segment, source: Source, arena: Arena) -> Decoded:
-        decoded = super().decode(segment, source, arena)
+    def decode(self, segment: Segment, options: ReadOptions, arena: Arena) -> Decoded:
+        decoded = super().decode(segment, options, arena)
         mark_chains(decoded.rows)
         return decoded
 

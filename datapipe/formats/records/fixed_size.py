@@ -24,7 +24,7 @@ from datapipe.board.record import (
     store_row,
 )
 from datapipe.formats.base import Decoded, Format, take_rows
-from datapipe.formats.source import Source
+from datapipe.formats.options import ReadOptions
 from datapipe.io.segment import PADDING, Fault, Segment
 from datapipe.jit.bits import lowest_bit
 from datapipe.jit.compile import ByteArray, Int64Array, Word, inline, routine
@@ -137,7 +137,7 @@ class RecordFormat(Format):
         """Fill in a row and a status for each record. There are at least BLOCK_ROWS."""
         raise NotImplementedError
 
-    def decode(self, segment: Segment, source: Source, arena: Arena) -> Decoded:
+    def decode(self, segment: Segment, options: ReadOptions, arena: Arena) -> Decoded:
         count, rest = divmod(segment.size, self.record_bytes)
         room = max(count, BLOCK_ROWS)
         rows, statuses = take_rows(arena, room), np.empty(room + 1, np.uint8)
@@ -151,7 +151,7 @@ class RecordFormat(Format):
 
         self._distrust_beside_zeros(segment.data[: segment.size - rest].reshape(count, self.record_bytes), statuses)
         changes: Counter[str] = Counter()
-        if source.lossy:
+        if options.lossy:
             sound = statuses[statuses & CAUSE_BITS == 0]
             changes += Counter({name: int(np.count_nonzero(sound & bit)) for bit, (name, _) in _CLAMPS.items()})
             statuses &= CAUSE_BITS

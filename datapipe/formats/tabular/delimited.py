@@ -15,7 +15,7 @@ from datapipe.board.words import quoted
 from datapipe.formats.base import Cutter, Decoded, Format, Framing
 from datapipe.formats.columns import header_key
 from datapipe.formats.cutting import GameCutter
-from datapipe.formats.source import Source
+from datapipe.formats.options import ReadOptions
 from datapipe.formats.tabular.layout import OWN_HEADER, UnclearTable
 from datapipe.formats.tabular.lines import lines_of, write_lines
 from datapipe.formats.tabular.records import HEAD_BYTES, Head, Record, has_fen, read_head, split_records
@@ -70,7 +70,7 @@ class _Table(_Lines):
             return f"{cause}: {quoted(head.separator.join(cells))}"
         return ""
 
-    def decode(self, segment: Segment, source: Source, arena: Arena) -> Decoded:
+    def decode(self, segment: Segment, options: ReadOptions, arena: Arena) -> Decoded:
         head = self._head
         skipped = min(max(head.data_start - segment.offset, 0), segment.size)
         offset = segment.offset + skipped
@@ -84,7 +84,7 @@ class _Table(_Lines):
         table = [record.cells for record in records]
         columns = {field: list(map(operator.itemgetter(index), table)) for field, index in head.layout.columns.items()}
         places = skipped + np.array([record.start for record in records], np.int64)
-        rows, causes, changes = read_records(columns, places, head.layout, bool(source.lossy))
+        rows, causes, changes = read_records(columns, places, head.layout, bool(options.lossy))
         for index, cause in causes.items():
             start, end, cells, _ = records[index]
             if [header_key(cell) for cell in cells] != self._header_keys:  # Joined files repeat their header.
@@ -100,7 +100,7 @@ class _Unclear(_Lines):
     def __init__(self, cause: str, segment_bytes: int) -> None:
         self._cause, self.segment_bytes = cause, segment_bytes
 
-    def decode(self, segment: Segment, source: Source, arena: Arena) -> Decoded:
+    def decode(self, segment: Segment, options: ReadOptions, arena: Arena) -> Decoded:
         if _BLANK.fullmatch(segment.data[: segment.size].data):
             return Decoded(empty_rows(0))
         return Decoded(empty_rows(0), [Fault(segment.offset, segment.offset + segment.size, self._cause)])
@@ -117,18 +117,18 @@ class _TableSegment(Segment):
 class _TableCutter:
     """Reads a file's head for the first segment that is asked for. Threads that do so at once get the same answer."""
 
-    def __init__(self, source: Source, arena: Arena, segment_bytes: int) -> None:
-        self._source, self._arena, self._segment_bytes = source, arena, segment_bytes
+    def __init__(self, options: ReadOptions, arena: Arena, segment_bytes: int) -> None:
+        self._options, self._arena, self._segment_bytes = options, arena, segment_bytes
         self._found: tuple[Format, Cutter] | None = None
 
     def __call__(self, reader: Reader, index: int) -> Segment:
         if self._found is None:
             format: Format
             try:
-                format = _Table(read_head(reader.read_bytes(0, HEAD_BYTES), self._source), self._segment_bytes)
+                format = _Table(read_head(reader.read_bytes(0, HEAD_BYTES), self._options), self._segment_bytes)
             except UnclearTable as error:
                 format = _Unclear(str(error), self._segment_bytes)
-            self._found = format, GameCutter(format, self._source, self._arena)
+            self._found = format, GameCutter(format, self._options, self._arena)
         format, cut = self._found
         segment = cut(reader, index)
         return _TableSegment(segment.data, segment.offset, format=format)
@@ -153,12 +153,12 @@ class Delimited(_Lines):
     def __init__(self, separator: str) -> None:
         self._separator = separator
 
-    def cutter(self, source: Source, arena: Arena) -> Cutter:
-        return _TableCutter(source, arena, self.segment_bytes)
+    def cutter(self, options: ReadOptions, arena: Arena) -> Cutter:
+        return _TableCutter(options, arena, self.segment_bytes)
 
-    def decode(self, segment: Segment, source: Source, arena: Arena) -> Decoded:
+    def decode(self, segment: Segment, options: ReadOptions, arena: Arena) -> Decoded:
         if isinstance(segment, _TableSegment):
-            return segment.format.decode(segment, source, arena)
+            return segment.format.decode(segment, options, arena)
         return Decoded(empty_rows(0))  # A segment that stands for damage, and has no data.
 
     def encode(self, rows: Rows, lossy: bool, changes: Counter[str]) -> ByteArray:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from datapipe.board.words import quoted
 from datapipe.formats.columns import FIELD_OF, RESULT_SCALES, header_key, parse_columns
-from datapipe.formats.source import Source
+from datapipe.formats.options import ReadOptions
 from datapipe.formats.tabular.cells import cleaned, decimal
 
 OWN_HEADER = ("fen", "move", "score", "ply", "result")
@@ -32,9 +32,9 @@ class Layout(NamedTuple):
     unread: tuple[str, ...]  # The other headers of a table that is of no known kind.
 
 
-def fen_header(source: Source) -> str:
+def fen_header(options: ReadOptions) -> str:
     """The header by which the row of headers is found."""
-    named = parse_columns(source.columns) if source.columns else []
+    named = parse_columns(options.columns) if options.columns else []
     return next((column.header for column in named if column.role == "fen" and column.header), "fen")
 
 
@@ -111,18 +111,20 @@ def _result_scale(results: list[float]) -> str | None:
     return scales[0]
 
 
-def find_layout(header: Sequence[str], width: int, source: Source, sample: Callable[[int], Sequence[str]]) -> Layout:
+def find_layout(
+    header: Sequence[str], width: int, options: ReadOptions, sample: Callable[[int], Sequence[str]]
+) -> Layout:
     """`header` is empty if there is none, and `sample` gives the first cells of a column. Raises UnclearTable."""
     keys = [header_key(name) for name in header]
-    roles = _named_roles(source.columns, keys, width) if source.columns else _roles_of_header(keys, width)
-    known_view = None if source.columns else _known_view(keys, roles)
-    view = source.view or known_view
+    roles = _named_roles(options.columns, keys, width) if options.columns else _roles_of_header(keys, width)
+    known_view = None if options.columns else _known_view(keys, roles)
+    view = options.view or known_view
     columns = {FIELD_OF[role]: index for role, index in roles.items()}
 
     results = _numbers(sample(columns["result"])) if "result" in columns else []
     if view is None and ("score" in columns or "mate" in columns):
         raise UnclearTable(f"the table does not show whether its scores are White's or the mover's; {_VIEW_ADVICE}")
-    if results and not (source.view or known_view == "mover"):
+    if results and not (options.view or known_view == "mover"):
         raise UnclearTable(f"the table does not show whether its results are White's or the mover's; {_VIEW_ADVICE}")
     scores = _numbers(sample(roles["score"])) if "score" in roles else []
     if 2 * sum(not score.is_integer() for score in scores) > len(scores):
@@ -131,6 +133,6 @@ def find_layout(header: Sequence[str], width: int, source: Source, sample: Calla
         )
     scale = "result_signed" if known_view == "mover" else next((role for role in roles if role in RESULT_SCALES), None)
 
-    is_described = source.columns or known_view or "puzzleid" in keys
+    is_described = options.columns or known_view or "puzzleid" in keys
     unread = [] if is_described else [key for index, key in enumerate(keys) if key and index not in roles.values()]
     return Layout(columns, view, "pawns" in roles, scale or _result_scale(results), tuple(unread))

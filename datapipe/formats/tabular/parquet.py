@@ -21,7 +21,7 @@ import pyarrow.parquet
 
 from datapipe.board.record import Rows, empty_rows
 from datapipe.formats.base import Cutter, Decoded, Format, Framing
-from datapipe.formats.source import Source
+from datapipe.formats.options import ReadOptions
 from datapipe.formats.tabular.layout import OWN_HEADER, Layout, UnclearTable, find_layout
 from datapipe.formats.tabular.lines import lines_of, write_lines
 from datapipe.formats.tabular.rows import read_records, store_records
@@ -99,7 +99,7 @@ def _group_start(group: Any) -> int:
     return int(min(filter(None, (first.dictionary_page_offset, first.data_page_offset)), default=0))
 
 
-def _read_index(reader: Reader, size: int, source: Source) -> _Index:
+def _read_index(reader: Reader, size: int, options: ReadOptions) -> _Index:
     """Raises UnclearTable."""
     file = _File(reader.read_bytes, size)
     with _arrow_errors("not a whole Parquet file"):
@@ -118,7 +118,7 @@ def _read_index(reader: Reader, size: int, source: Source) -> _Index:
             return [cell for batch in itertools.islice(batches, 1) for cell in _cells(batch.column(0))]
 
     borders = list(itertools.accumulate([0, *starts, size], max))  # An empty row group may have no offset.
-    return _Index(metadata, find_layout(names, len(names), source, sample), size, borders)
+    return _Index(metadata, find_layout(names, len(names), options, sample), size, borders)
 
 
 @dataclass(kw_only=True)
@@ -134,8 +134,8 @@ class _RowGroups(Segment):
 
 
 class _RowGroupCutter:
-    def __init__(self, source: Source, segment_bytes: int) -> None:
-        self._source, self._segment_bytes = source, segment_bytes
+    def __init__(self, options: ReadOptions, segment_bytes: int) -> None:
+        self._options, self._segment_bytes = options, segment_bytes
         self._index: _Index | Fault | None = None
         self._indexing = threading.Lock()
 
@@ -154,7 +154,7 @@ class _RowGroupCutter:
         size = MAX_HELD_BYTES
         try:
             size = _size(reader)
-            return _read_index(reader, size, self._source)
+            return _read_index(reader, size, self._options)
         except UnclearTable as error:
             return Fault(0, size, str(error))
 
@@ -213,19 +213,19 @@ class Parquet(Format):
     decoding_kernels = (store_records,)
     encoding_kernels = (write_lines,)
 
-    def cutter(self, source: Source, arena: Arena) -> Cutter:
-        return _RowGroupCutter(source, self.segment_bytes)
+    def cutter(self, options: ReadOptions, arena: Arena) -> Cutter:
+        return _RowGroupCutter(options, self.segment_bytes)
 
     def align(self, data: ByteArray, offset: int) -> int:
         return -1
 
-    def decode(self, segment: Segment, source: Source, arena: Arena) -> Decoded:
+    def decode(self, segment: Segment, options: ReadOptions, arena: Arena) -> Decoded:
         if not isinstance(segment, _RowGroups):
             return Decoded(empty_rows(0))
         parts, place = [Decoded(empty_rows(0))], 0
         for group in segment.groups:
             try:
-                parts += list(_decode_group(segment, group, place, bool(source.lossy)))
+                parts += list(_decode_group(segment, group, place, bool(options.lossy)))
             except UnclearTable as error:
                 start, end = segment.index.borders[group : group + 2]
                 parts[0].faults.append(Fault(start, end, str(error)))

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from datapipe.formats.columns import header_key
-from datapipe.formats.source import Source
+from datapipe.formats.options import ReadOptions
 from datapipe.formats.tabular.layout import Layout, UnclearTable, fen_header, find_layout
 
 HEAD_BYTES = 1 << 18
@@ -84,13 +84,13 @@ def _opening(data: bytes, separator: str, wanted: str) -> _Opening:
     return _Opening(separator, headers[-1] if headers else None, first)
 
 
-def read_head(data: bytes, source: Source) -> Head:
+def read_head(data: bytes, options: ReadOptions) -> Head:
     """`data` is up to HEAD_BYTES of a file's start. Raises UnclearTable."""
     if data.startswith((b"\xff\xfe", b"\xfe\xff")):
         raise UnclearTable("the text is UTF-16 or UTF-32; save it as UTF-8")
     if len(data) == HEAD_BYTES:
         data = data[: max(data.rfind(b"\n"), data.rfind(b"\r")) + 1] or data
-    openings = [_opening(data, separator, fen_header(source)) for separator in _SEPARATORS]
+    openings = [_opening(data, separator, fen_header(options)) for separator in _SEPARATORS]
     opening = max(openings, key=lambda one: (one.width > 1, one.first is not None, one.width))
     separator, header, first = opening
     if header:
@@ -104,5 +104,7 @@ def read_head(data: bytes, source: Source) -> Head:
 
     sample = [record.cells for record in split_records(data[data_start:], separator) if has_fen(record)]
     names = header.cells if header else []
-    layout = find_layout(names, opening.width, source, lambda index: [row[index] for row in sample if index < len(row)])
+    layout = find_layout(
+        names, opening.width, options, lambda index: [row[index] for row in sample if index < len(row)]
+    )
     return Head(separator, names, opening.width, data_start, layout)

@@ -9,7 +9,7 @@ from datapipe.board.record import NO_RESULT, STARTS_CHAIN, Label, Rows
 from datapipe.board.uci import move_named
 from datapipe.board.words import SPARE, quoted, word
 from datapipe.formats.base import Decoded, take_rows
-from datapipe.formats.source import Source
+from datapipe.formats.options import ReadOptions
 from datapipe.formats.text.evaluations import BadLine, Evaluation, read_evaluation
 from datapipe.formats.text.lines import CLAMPS, ILLEGAL, LINE_CAUSES, TextFormat, clamp_counts, store_fitted
 from datapipe.io.segment import Fault, Segment
@@ -58,7 +58,7 @@ class Jsonl(TextFormat):
     has_chains, has_order = True, False  # Each line stands alone.
     decoding_kernels = (_store,)
 
-    def decode_text(self, segment: Segment, source: Source, arena: Arena) -> Decoded:
+    def decode_text(self, segment: Segment, options: ReadOptions, arena: Arena) -> Decoded:
         faults: list[Fault] = []
         found = list(_evaluations(segment, faults))
         fens = [evaluation.fen.encode(errors="replace") for _, _, evaluation in found]
@@ -69,7 +69,7 @@ class Jsonl(TextFormat):
         records = np.array(listed, np.int64).reshape(-1, _COLUMNS)
         text = np.frombuffer(bytearray(b"\n").join([*fens, bytes(SPARE)]), np.uint8)
         rows, clamps = take_rows(arena, len(found)), np.zeros(len(CLAMPS), np.int64)
-        count = _store(text, records, rows, bool(source.lossy), clamps)
+        count = _store(text, records, rows, bool(options.lossy), clamps)
         for index in records[:, _STATUS].nonzero()[0]:
             start, end, evaluation = found[index]
             cause = f"{LINE_CAUSES[records[index, _STATUS]]}: {quoted(f'{evaluation.fen} {evaluation.move}')}"

@@ -20,7 +20,7 @@ from datapipe.board.san import read_san
 from datapipe.board.uci import NO_MOVE_NAMES, NOT_A_MOVE
 from datapipe.board.words import NOT_A_NUMBER, in_word, read_number, read_word, skip_space, word, word_end
 from datapipe.formats.base import Decoded
-from datapipe.formats.source import Source
+from datapipe.formats.options import ReadOptions
 from datapipe.formats.text.lines import (
     LINE_CAUSES,
     LONG_LINE,
@@ -256,5 +256,5 @@ class FenLines(TextFormat):
 
     decoding_kernels = (_read,)
 
-    def decode_text(self, segment: Segment, source: Source, arena: Arena) -> Decoded:
-        return read_lines(_read, _CAUSES, segment, source, arena)
+    def decode_text(self, segment: Segment, options: ReadOptions, arena: Arena) -> Decoded:
+        return read_lines(_read, _CAUSES, segment, options, arena)

@@ -10,7 +10,7 @@ from datapipe.board.fen import FEN_CAUSES, NO_PLY
 from datapipe.board.record import HAS_PLY, MAX_CLOCK, MAX_PLY, NO_SCORE, Board, Label, Rows, store_row
 from datapipe.board.words import quoted, skip_space, word
 from datapipe.formats.base import Decoded, Format, take_rows
-from datapipe.formats.source import Source
+from datapipe.formats.options import ReadOptions
 from datapipe.io.segment import PADDING, Fault, Segment
 from datapipe.jit.bits import lowest_bit
 from datapipe.jit.compile import ByteArray, Int64Array, inline, routine
@@ -133,13 +133,15 @@ def _line_at(data: ByteArray, start: int) -> str:
     return quoted(_LINE_END.split(data[:-PADDING][start : start + 256].tobytes(), 1)[0].decode(errors="replace"))
 
 
-def read_lines(reader: LineReader, causes: Sequence[str], segment: Segment, source: Source, arena: Arena) -> Decoded:
+def read_lines(
+    reader: LineReader, causes: Sequence[str], segment: Segment, options: ReadOptions, arena: Arena
+) -> Decoded:
     rows, clamps = take_rows(arena.scratch, segment.size // _SHORTEST_RECORD + 1), np.zeros(len(CLAMPS), np.int64)
-    options = bool(source.lossy), source.book_score == "mover", clamps
+    settings = bool(options.lossy), options.book_score == "mover", clamps
     faults: list[Fault] = []
     at = count = 0
     while True:
-        status, line, at, count = reader(segment.data, at, rows, count, *options)
+        status, line, at, count = reader(segment.data, at, rows, count, *settings)
         if not status:
             return Decoded(arena.fit(rows[:count]), faults, clamp_counts(clamps))
         faults.append(
@@ -156,11 +158,11 @@ class TextFormat(Format):
         found = self.before_record.search(data[:-PADDING].data)
         return found.end() if found else -1
 
-    def decode(self, segment: Segment, source: Source, arena: Arena) -> Decoded:
+    def decode(self, segment: Segment, options: ReadOptions, arena: Arena) -> Decoded:
         for start, cause in _NOT_TEXT.items():
             if start.match(segment.data.data):
                 return Decoded(take_rows(arena, 0), [Fault(segment.offset, segment.offset + segment.size, cause)])
-        return self.decode_text(segment, source, arena)
+        return self.decode_text(segment, options, arena)
 
-    def decode_text(self, segment: Segment, source: Source, arena: Arena) -> Decoded:
+    def decode_text(self, segment: Segment, options: ReadOptions, arena: Arena) -> Decoded:
         raise NotImplementedError

@@ -7,7 +7,7 @@ import numpy as np
 from datapipe.board.fen import FEN_CAUSES
 from datapipe.board.words import quoted
 from datapipe.formats.base import Decoded, take_rows
-from datapipe.formats.source import Source
+from datapipe.formats.options import ReadOptions
 from datapipe.formats.text import pgn_syntax as syntax
 from datapipe.formats.text.lines import CLAMPS, TextFormat, clamp_counts
 from datapipe.formats.text.pgn_games import BLAMED, BLAMED_PLY, NOTES, UNKNOWN_COMMENT, UNKNOWN_SCORES, read_games
@@ -56,15 +56,15 @@ class Pgn(TextFormat):
     def align(self, data: ByteArray, offset: int) -> int:
         return syntax.first_game(data)
 
-    def decode_text(self, segment: Segment, source: Source, arena: Arena) -> Decoded:
+    def decode_text(self, segment: Segment, options: ReadOptions, arena: Arena) -> Decoded:
         rows = take_rows(arena.scratch, most_moves(segment.size))
         line = arena.part("main lines").empty(np.int64, main_line_rows(segment.size), COLUMNS)
         clamps, notes = np.zeros(len(CLAMPS), np.int64), np.zeros(NOTES, np.int64)
-        options = bool(source.lossy), source.view == "white", clamps, notes
+        settings = bool(options.lossy), options.view == "white", clamps, notes
         faults: list[Fault] = []
         at = count = 0
         while True:
-            status, start, at, count = read_games(segment.data, at, line, rows, count, *options)
+            status, start, at, count = read_games(segment.data, at, line, rows, count, *settings)
             if not status:
                 break
             cause = _describe(segment, status, start, at, notes)

@@ -9,7 +9,7 @@ from datapipe.board.uci import NOT_A_MOVE, move_name, move_named
 from datapipe.board.words import NOT_A_NUMBER, put_byte, put_number, put_word, read_number, read_word, word, written
 from datapipe.formats.base import Decoded
 from datapipe.formats.capacity import Capacity, fit
-from datapipe.formats.source import Source
+from datapipe.formats.options import ReadOptions
 from datapipe.formats.text.lines import (
     BIG_PLY,
     BIG_SCORE,
@@ -145,8 +145,8 @@ class Plain(TextFormat):
     encoding_kernels = (_write,)
     before_record = re.compile(rb"[\r\n][ \t]*[eE][ \t]*(?:(?:#|//)[^\r\n]*)?(?:\r?\n|\r(?=[^\n]))")
 
-    def decode_text(self, segment: Segment, source: Source, arena: Arena) -> Decoded:
-        return read_lines(_read, _CAUSES, segment, source, arena)
+    def decode_text(self, segment: Segment, options: ReadOptions, arena: Arena) -> Decoded:
+        return read_lines(_read, _CAUSES, segment, options, arena)
 
     def encode(self, rows: Rows, lossy: bool, changes: Counter[str]) -> ByteArray:
         return written(_write, fit(rows, _CAPACITY, lossy, changes), _LONGEST)

@@ -10,11 +10,11 @@ from datapipe.board.record import MAX_PLY, STARTS_CHAIN, Rows, load_board, load_
 from datapipe.board.tile import new_tile
 from datapipe.formats.base import Decoded, Format, take_rows
 from datapipe.formats.capacity import fit
+from datapipe.formats.options import ReadOptions
 from datapipe.formats.records import marlin
 from datapipe.formats.records.fixed_size import BIG_SCORE, merged_faults
 from datapipe.formats.records.marlin import store_record, turned_score
 from datapipe.formats.records.record32 import RECORD_BYTES
-from datapipe.formats.source import Source
 from datapipe.formats.viri.games import (
     CLAMPED,
     FIRST_ROW,
@@ -60,12 +60,12 @@ class Viri(Format):
     def align(self, data: ByteArray, offset: int) -> int:
         return first_game(data)
 
-    def decode(self, segment: Segment, source: Source, arena: Arena) -> Decoded:
+    def decode(self, segment: Segment, options: ReadOptions, arena: Arena) -> Decoded:
         games = find_games(segment.data)
         rows = take_rows(arena, int(games[-1, FIRST_ROW]))
         play_games(segment.data, games, new_players(), new_tile(), rows)
         statuses, clamped = games[:-1, STATUS], games[:-1, CLAMPED]
-        if not source.lossy:
+        if not options.lossy:
             statuses[clamped > 0] |= BIG_SCORE
         decoded = Decoded(rows, changes=+Counter({"score clamped": int(clamped[statuses == 0].sum())}))
         if statuses.any():

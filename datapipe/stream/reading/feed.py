@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from datapipe.formats.file import DataFile
+from datapipe.files.file import DataFile
 from datapipe.formats.spans import SALT, new_spans
 from datapipe.runtime.pool import ThreadPool
 from datapipe.sampling.draws import draw

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from datapipe.formats.file import DataFile, SegmentLoader
+from datapipe.files.file import DataFile, SegmentLoader
 from datapipe.jit.compile import Int64Array, Int64Table
 from datapipe.sampling.draws import draw, draw_each, spread_order
 

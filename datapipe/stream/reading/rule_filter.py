@@ -7,11 +7,10 @@ import numpy as np
 from datapipe.board.positions import measure_rows
 from datapipe.board.record import ROW_BYTES, ROW_WORDS, Rows, fields
 from datapipe.board.tile import TILE_ROWS, new_tile
-from datapipe.board.where import where_filter
+from datapipe.files.source import Source
 from datapipe.formats.binpack.decode import BITS_A_ROW, MISFIT, NO_ROOM, most_rows
 from datapipe.formats.binpack.plies import new_decoder
 from datapipe.formats.binpack.stem import STEM_BYTES
-from datapipe.formats.source import Source
 from datapipe.formats.spans import SALT, SPAN_FIELDS, START, STOP, new_spans
 from datapipe.io.segment import PADDING
 from datapipe.jit.compile import BoolArray, Int64Table, compile_kernels
@@ -35,6 +34,7 @@ from datapipe.stream.reading.survivors import (
     drop_rows,
     find_survivors,
 )
+from datapipe.where.filter import where_filter
 
 PIECE_COUNT = joint_key("piece_count")
 WHERE = "where"

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from datapipe.files.source import Source
 from datapipe.formats.scale import score_table
-from datapipe.formats.source import Source
 
 UNSCALED = 0
 """The number of no table."""

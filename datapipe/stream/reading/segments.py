@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from datapipe.board.record import ROW_BYTES, Rows
+from datapipe.files.file import DataFile
 from datapipe.formats.binpack.decode import Chunks
 from datapipe.formats.binpack.guesses import any_carries_suspicion
-from datapipe.formats.file import DataFile
 from datapipe.formats.spans import SALT, SCORE_TABLE, SOURCE, START, STOP, new_spans
 from datapipe.io.segment import Fault, Segment
 from datapipe.jit.compile import Int64Table

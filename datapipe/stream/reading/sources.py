@@ -7,8 +7,8 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from datapipe.formats.file import DataFile, open_files
-from datapipe.formats.source import Source
+from datapipe.files.file import DataFile, open_files
+from datapipe.files.source import Source
 from datapipe.io.urls import shown
 from datapipe.runtime.arena import Arena
 from datapipe.stream.options import StreamOptions, sources_of

@@ -1,0 +1,1 @@
+"""Sources, reading their positions in order, and writing files."""

@@ -1,0 +1,30 @@
+"""The options that say how a file's bytes become positions."""
+
+from dataclasses import dataclass
+
+from datapipe import checks
+from datapipe.formats.columns import parse_columns
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    lossy: bool = False
+    """Clamp numbers that do not fit, and count them, where they would be errors."""
+    score_scale: float = 1.0
+    """Multiplies every score but mates: 2.08 turns centipawns into nnue-pytorch's units."""
+    book_score: str = "white"
+    """Whose score follows the result in `FEN [1.0] 150`: `"white"` or `"mover"`."""
+    columns: str | None = None
+    """What a table's columns hold, in order or by header: `"fen,score,result"` or `"fen=Board,score=Eval"`."""
+    view: str | None = None
+    """Whose a table's scores and results are, and a bare number such as `{ 0.31 }` in PGN: `"white"` or `"mover"`."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "score_scale", checks.number("score_scale", self.score_scale, -1000, 1000))
+        if self.score_scale == 0:
+            raise ValueError("score_scale must not be 0")
+        checks.one_of("book_score", self.book_score, ("white", "mover"))
+        if self.columns is not None:
+            parse_columns(self.columns)
+        if self.view is not None:
+            checks.one_of("view", self.view, ("white", "mover"))

@@ -1,0 +1,1 @@
+"""A stream behind the names of nnue-pytorch's loader."""

@@ -1,0 +1,1 @@
+"""A stream as bytes, for programs in other languages."""

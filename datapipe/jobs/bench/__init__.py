@@ -1,0 +1,1 @@
+"""Measuring what a recipe skips and keeps."""

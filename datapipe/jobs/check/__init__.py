@@ -1,0 +1,1 @@
+"""Finding the damage in files, and sealing those that have none."""

@@ -1,0 +1,1 @@
+"""Judging recipes by the networks that they train."""

@@ -1,0 +1,1 @@
+"""Making files from files: converting, filtering, interleaving, shuffling and splitting."""

@@ -1,0 +1,1 @@
+"""A network's loss on given positions."""

@@ -1,0 +1,155 @@
+"""Scoring positions with a UCI engine, which is started again if it dies or hangs."""
+
+import concurrent.futures
+import contextlib
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import chess
+import chess.engine
+import numpy as np
+
+from datapipe import chess_version  # noqa: F401  # It refuses an old python-chess.
+from datapipe.board.positions import Positions
+from datapipe.board.record import NO_SCORE, Rows, empty_rows
+from datapipe.errors import RunError
+from datapipe.formats.scale import LOWEST_MATE
+from datapipe.jobs.relabel.scorer import Scored
+
+ROWS_A_TASK = 16  # A task is saved when it ends, and a deep search takes seconds.
+_MATE = 32000
+_TRIES = 3
+
+
+@dataclass(frozen=True, kw_only=True)
+class Search:
+    """An engine, and how it searches each position."""
+
+    path: str
+    nodes: int | None = None
+    depth: int | None = None
+    options: dict[str, str] = field(default_factory=dict)
+    timeout: float = 60.0
+    """The seconds after which a start or a search counts as hung."""
+
+
+class _Failure(Exception):
+    """The engine gave no answer. The message completes "the engine ..."."""
+
+
+def _as_number(score: chess.engine.Score) -> int:
+    """Centipawns, or 32000 less the plies to mate. UCI counts a mate in moves."""
+    moves = score.mate()
+    if moves is None:
+        return max(1 - LOWEST_MATE, min(score.score(mate_score=0), LOWEST_MATE - 1))
+    return max(_MATE - (2 * moves - 1), LOWEST_MATE) if moves > 0 else -max(_MATE + 2 * moves, LOWEST_MATE)
+
+
+class UciScorer:
+    """One engine process. With `pass_over`, a position on which it keeps failing gets no score, and is no error."""
+
+    def __init__(self, search: Search, pass_over: bool = False) -> None:
+        self._search, self._pass_over = search, pass_over
+        self._process: chess.engine.SimpleEngine | None = None
+        self._closed = False
+        self._restarts = 0
+        Positions(empty_rows(0)).fens()  # Compiles the kernel that writes FENs before any worker thread needs it.
+
+    def settings(self) -> dict[str, Any]:
+        search = self._search
+        name = self._running().id.get("name", search.path)
+        return {"engine": name, "nodes": search.nodes, "depth": search.depth, "options": search.options}
+
+    def score(self, rows: Rows) -> Scored:
+        self._restarts, scores, failures = 0, np.full(len(rows), NO_SCORE, np.int16), 0
+        for row, board in enumerate(Positions(rows.copy()).boards()):  # Kernels take no read-only rows.
+            try:
+                scores[row] = self._score_board(board)
+            except _Failure as failure:
+                failures += 1
+                if not self._pass_over or failures == ROWS_A_TASK:  # Then the fault is not the positions'.
+                    raise RunError(
+                        f"{self._search.path}: the engine failed {_TRIES} times on {board.fen()}; it {failure}"
+                    ) from None
+        return Scored(scores, self._restarts)
+
+    def close(self) -> None:
+        """Any thread may call this. A search that is under way then fails."""
+        self._closed = True
+        self._stop()
+
+    def _score_board(self, board: chess.Board) -> int:
+        if not any(board.legal_moves):  # Many engines crash when they are asked to move in such a position.
+            return -_MATE if board.is_check() else 0
+        for _ in range(_TRIES - 1):
+            with contextlib.suppress(_Failure):
+                return self._analyse(board)
+            self._restarts += 1
+        return self._analyse(board)
+
+    def _analyse(self, board: chess.Board) -> int:
+        process, limit = self._running(), chess.engine.Limit(nodes=self._search.nodes, depth=self._search.depth)
+        with self._watched(process):
+            # A new game clears the engine's tables, so that earlier positions leave no trace in this one's score.
+            info = process.analyse(board, limit, game=object(), info=chess.engine.INFO_SCORE)
+            if "score" not in info:
+                raise chess.engine.EngineError("its search gave no score")
+        return _as_number(info["score"].relative)
+
+    @contextlib.contextmanager
+    def _watched(self, process: chess.engine.SimpleEngine) -> Iterator[None]:
+        """python-chess waits for ever for a search that is limited by nodes or depth, so a timer ends the process."""
+        hung = threading.Event()
+
+        def give_up() -> None:
+            hung.set()
+            process.close()
+
+        timer = threading.Timer(self._search.timeout, give_up)
+        timer.start()
+        try:
+            yield
+        except (chess.engine.EngineError, concurrent.futures.CancelledError) as error:
+            self._stop()
+            if hung.is_set():
+                raise _Failure(f"did not answer in {self._search.timeout:g} seconds; see --timeout") from None
+            died = isinstance(error, chess.engine.EngineTerminatedError | concurrent.futures.CancelledError)
+            raise _Failure("died" if died else f"went wrong: {error}") from None
+        finally:
+            timer.cancel()
+
+    def _running(self) -> chess.engine.SimpleEngine:
+        process = self._process
+        if process is None and not self._closed:
+            process = self._process = self._start()
+        if process is None or self._closed:  # It may have been closed during the start.
+            self._stop()
+            raise RunError(f"{self._search.path}: the engine has been stopped")
+        return process
+
+    def _start(self) -> chess.engine.SimpleEngine:
+        search = self._search
+        try:
+            with contextlib.ExitStack() as cleanup:
+                # In a process group of its own, the engine does not get the terminal's Ctrl-C and seem to have died.
+                process = chess.engine.SimpleEngine.popen_uci(search.path, timeout=search.timeout, setpgrp=True)
+                cleanup.callback(process.close)
+                process.configure(({"Threads": 1} if "Threads" in process.options else {}) | search.options)
+                cleanup.pop_all()
+                return process
+        except TimeoutError:
+            cause = f"it did not answer as a UCI engine in {search.timeout:g} seconds"
+        except chess.engine.EngineTerminatedError:
+            cause = "it ended without answering as a UCI engine"
+        except OSError as error:
+            cause = error.strerror or str(error)
+        except chess.engine.EngineError as error:
+            cause = str(error)
+        raise RunError(f"{search.path}: cannot start the engine: {cause}")
+
+    def _stop(self) -> None:
+        process, self._process = self._process, None
+        if process is not None:
+            process.close()

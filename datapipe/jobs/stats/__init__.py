@@ -1,0 +1,1 @@
+"""Describing the positions in files."""

@@ -1,0 +1,1 @@
+"""A network's shape, its exported files and their evaluation in integers. Nothing here needs PyTorch."""

@@ -1,1 +1,0 @@
-"""Making files from files: checking, converting, interleaving, shuffling and splitting."""

@@ -1,1 +1,0 @@
-"""Scoring positions again, with a UCI engine or one of our networks."""

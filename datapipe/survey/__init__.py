@@ -1,1 +1,0 @@
-"""What `bench` and `stats` measure and draw."""

@@ -1,0 +1,1 @@
+"""The code that takes a training step: the fused kernels, or PyTorch."""

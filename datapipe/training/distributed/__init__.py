@@ -1,0 +1,1 @@
+"""Training on several workers: with a parameter server, or as a federation."""

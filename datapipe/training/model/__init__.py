@@ -1,0 +1,1 @@
+"""The built-in network in PyTorch, with its optimiser, its checkpoints and its export."""

@@ -1,0 +1,1 @@
+"""The `where` filters: their language, and running them."""
