@@ -32,7 +32,7 @@ $(BIN)/python:
 
 .venv/oldest/installed: pyproject.toml | $(BIN)/python
 	$(PYTHON) -m venv .venv/oldest
-	.venv/oldest/bin/python -m pip install --quiet -e . "numba==0.61.0" "numpy==1.26.4" pytest scipy
+	.venv/oldest/bin/python -m pip install --quiet -e . "numba==0.61.0" "numpy==1.26.4" pytest pytest-timeout scipy
 	touch $@
 
 # Flower is a test oracle. It pins older versions of packages that the others use, so it lives apart.

@@ -17,6 +17,7 @@ class FakeEngine:
         start = "@" if os.name == "nt" else "#!/bin/sh\nexec "
         self.path.write_text(f'{start}"{sys.executable}" -S "{script}"\n')
         self.path.chmod(0o755)
+        (folder / "test.pid").write_text(str(os.getpid()))
         self.misbehave()
 
     def misbehave(self, *faults):

@@ -2,7 +2,7 @@
 
 It logs a line for each search. In `faults`, a line "WHAT N" makes it die, hang or stay mute at search number N of all
 the logs, and "WHAT FEN" does so whenever it is given that position. "kill-parent" kills the worker that started it,
-once.
+once, and only if that worker descends from the test's process, whose number is in `test.pid`.
 """
 
 import os
@@ -21,6 +21,13 @@ def searched(folder):
     return [line for log in folder.glob("*.log") for line in log.read_text().splitlines()]
 
 
+def ancestors(process):
+    while process > 1:
+        status = Path(f"/proc/{process}/status").read_text()
+        process = int(status.partition("PPid:")[2].split()[0])
+        yield process
+
+
 def search(folder, fen):
     with (folder / f"{os.getpid()}.log").open("a") as log:  # On Windows, appends by two processes can collide.
         log.write(f"{fen}\n")
@@ -29,7 +36,9 @@ def search(folder, fen):
     fault = faults.get(str(number)) or faults.get(fen)
     if fault == "kill-parent":
         (folder / "faults").write_text("")
-        os.kill(os.getppid(), signal.SIGKILL)
+        worker = os.getppid()
+        if int((folder / "test.pid").read_text()) in ancestors(worker):
+            os.kill(worker, signal.SIGKILL)
     if fault == "die":
         sys.exit(3)
     if fault == "hang":
