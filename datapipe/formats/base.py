@@ -11,7 +11,7 @@ import numpy as np
 from datapipe.board.record import ROW_WORDS, STARTS_CHAIN, Rows, fields
 from datapipe.formats.options import ReadOptions
 from datapipe.io.segment import Fault, Reader, Segment
-from datapipe.jit.compile import ByteArray, Int64Array
+from datapipe.jit.compile import ByteArray, Float64Array, Int64Array
 from datapipe.runtime.arena import Arena
 
 
@@ -21,6 +21,7 @@ class Decoded:
     faults: list[Fault] = field(default_factory=list)
     changes: Counter[str] = field(default_factory=Counter)  # What `lossy` changed, by description.
     doubt: Fault | None = None  # Text that is sound but was not understood. The user is warned of one for each file.
+    unrounded_scores: Float64Array | None = None  # For each row, if text may be finer than a centipawn and is scaled.
 
 
 def take_rows(arena: Arena, count: int) -> Rows:

@@ -17,7 +17,9 @@ class ReadOptions:
     columns: str | None = None
     """What a table's columns hold, in order or by header: `"fen,score,result"` or `"fen=Board,score=Eval"`."""
     view: str | None = None
-    """Whose a table's scores and results are, and a bare number such as `{ 0.31 }` in PGN: `"white"` or `"mover"`."""
+    """Whose the scores are, where the syntax leaves it open, and a table's results: `"white"` or `"mover"`."""
+    scored: str | None = None
+    """Which position a comment in PGN scores: the one `"before"` its move, or the one `"after"` it."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "score_scale", checks.number("score_scale", self.score_scale, -1000, 1000))
@@ -28,3 +30,5 @@ class ReadOptions:
             parse_columns(self.columns)
         if self.view is not None:
             checks.one_of("view", self.view, ("white", "mover"))
+        if self.scored is not None:
+            checks.one_of("scored", self.scored, ("before", "after"))
