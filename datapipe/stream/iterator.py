@@ -61,7 +61,9 @@ class Batches:
         world_size: int,
         state: Mapping[str, Any] | None,
         filler: Filler | None = None,
+        share_seed: int | None = None,
     ) -> None:
+        """Ranks with one `share_seed` get disjoint parts of the data even if their streams' seeds differ."""
         threads = thread_count(threads)
         epochs = None if epochs is None else checks.whole_number("epochs", epochs, 1)
         world_size = checks.whole_number("world_size", world_size, 1)
@@ -69,7 +71,7 @@ class Batches:
         self._process, self._has_stages, arena = os.getpid(), bool(stream.stages), Arena()
 
         stage_rows, stages = zip(*stage_streams(stream), strict=True)
-        sources = OpenSources(stages, rank, world_size, arena)
+        sources = OpenSources(stages, rank, world_size, arena, share_seed)
         for one in sources.inputs:
             if one.file.is_pipe and (epochs != 1 or sources.feed_count > 1 or len(stages) > 1):
                 raise ValueError(

@@ -10,7 +10,7 @@ import heapq
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -26,6 +26,8 @@ _ROW_SEGMENTS_A_TASK = 8  # The segments of the other formats hold fewer positio
 _DEALT_FROM = 8  # Sequential segments for each rank. With fewer, whole ones would make the shares too unequal.
 _OPEN_AT_ONCE = 8  # Sequential files, each of which holds a descriptor and a decompressor.
 _SAMPLE = 3  # Segments, and files. The first buffer has already seen a little of every track.
+
+_Item = TypeVar("_Item")
 
 
 class Input(NamedTuple):
@@ -75,13 +77,27 @@ class Plan:
 
     Every round has the same tasks, so that a match can go on through each task's rows from one round to the next. The
     data is divided into as many shares as there are ranks, and a rank moves on to the next share with each round.
+
+    With a `share_seed`, that seed divides the data, and `seed` only orders this rank's share. So ranks may have seeds
+    of their own. A round then also begins within its first segments, so that each seed begins at other positions even
+    if the files have so few segments that all are open at once.
     """
 
     def __init__(
-        self, inputs: Sequence[Input], seed: int, rank: int, world_size: int, *, tracks: int, task_work: int
+        self,
+        inputs: Sequence[Input],
+        seed: int,
+        rank: int,
+        world_size: int,
+        *,
+        tracks: int,
+        task_work: int,
+        share_seed: int | None = None,
     ) -> None:
         self.inputs, self.task_work, self.world_size = inputs, task_work, world_size
         self.key = draw(seed, "plan", inputs[0].source)
+        self._has_own_seed = share_seed is not None
+        self._share_key = self.key if share_seed is None else draw(share_seed, "plan", inputs[0].source)
         self._rank, self._tracks = rank, tracks
         self._on_disk = [one for one in inputs if not one.file.sequential]
         self._sequential = [one for one in inputs if one.file.sequential]
@@ -105,7 +121,9 @@ class Plan:
         share = self.share(round)
         table = self._timetable(share)
         lines = [self._read_through(line, share) for line in range(min(_OPEN_AT_ONCE, len(self._sequential)))]
-        visits = heapq.merge(self._announced(table[table[:, 1] > first_task]), *lines, key=lambda one: one.first_task)
+        visits = _by_first_task(self._announced(table[table[:, 1] > first_task]), *lines)
+        if self._has_own_seed:
+            visits = self._begun_at_random(visits)
         return (visit for visit in visits if visit.stop_task > first_task)
 
     def sample(self) -> Iterator[Visit]:
@@ -132,11 +150,11 @@ class Plan:
         is_full[self._starts[1:] - 1] = False
         turn, full_count = _sums_before(is_full.astype(np.int64), groups)
         is_dealt = is_full & (turn < full_count - full_count % shares)
-        first_share = draw_each(self.key, groups << 32 | turn // shares) % shares
+        first_share = draw_each(self._share_key, groups << 32 | turn // shares) % shares
         low, high = np.zeros(count, np.int64), (is_dealt & ((first_share + turn) % shares == share)) * WHOLE
 
         rest = np.flatnonzero(~is_dealt)
-        rest = rest[spread_order(len(rest), self.key)]
+        rest = rest[spread_order(len(rest), self._share_key)]
         rest = rest[np.argsort(groups[rest], kind="stable")]
         work, part = self._work[rest], (groups[rest] + share) % shares
         before, total = _sums_before(work, groups[rest])
@@ -168,6 +186,25 @@ class Plan:
         by_time = np.lexsort((draw_each(self.key + 1, segments), first))
         return np.column_stack([first, stop, segments, low[segments], high[segments]])[by_time]
 
+    def _begun_at_random(self, visits: Iterator[Visit]) -> Iterator[Visit]:
+        """Cut each of a round's first visits in two at a random task, and swap the halves.
+
+        A visit of 10 tasks that is cut at task 7 reads its last three tenths in tasks 0 to 2, and then the rest.
+        """
+        postponed: list[Visit] = []
+        for visit in visits:
+            if visit.first_task:
+                visits = itertools.chain([visit], visits)
+                break
+            tasks = visit.stop_task
+            cut_task = draw(self.key, "begin", visit.input.source, visit.input.number, visit.segment) % tasks
+            cut = visit.low + (visit.high - visit.low) * cut_task // tasks
+            yield visit._replace(stop_task=tasks - cut_task, low=cut)
+            if cut_task:
+                postponed.append(visit._replace(first_task=tasks - cut_task, high=cut))
+        postponed.sort(key=_first_task)
+        yield from _by_first_task(_emptying(postponed), visits)
+
     def _announced(self, table: Int64Table) -> Iterator[Visit]:
         """The visits of a timetable. Each file hears of a visit well before it, so that a server's delay is hidden."""
         visits, ahead = itertools.tee(map(self._visit, table))
@@ -186,14 +223,20 @@ class Plan:
 
     def _read_through(self, line: int, share: int) -> Iterator[Visit]:
         """The visits to every eighth sequential file, in order. As many are open at once as the files have tracks."""
-        turns = spread_order(len(self._sequential), self.key)[line::_OPEN_AT_ONCE]
+        turns = spread_order(len(self._sequential), self._share_key)[line::_OPEN_AT_ONCE]
+        if self._has_own_seed:
+            turns = np.roll(turns, draw(self.key, "line", line) % len(turns))
         inputs, shares = [self._sequential[turn] for turn in turns], self.world_size
         segments = ((one, index, load) for one in inputs for index, load in enumerate(one.file.loaders()))
         expected, part = sum(one.file.segment_count for one in inputs), (0, WHOLE)
-        if expected - len(inputs) >= _DEALT_FROM * shares:
-            own, expected = itertools.islice(segments, (share + line) % shares, None, shares), expected // shares
+        own: Iterator[tuple[Input, int, SegmentLoader]]
+        if expected - len(inputs) < _DEALT_FROM * shares:
+            own, part = segments, (share * WHOLE // shares, (share + 1) * WHOLE // shares)
+        elif self._has_own_seed:  # Ranks take the files in different orders, so each file is dealt out by itself.
+            own = ((one, index, load) for one, index, load in segments if (one.number + index) % shares == share)
+            expected //= shares
         else:
-            own, part = itertools.islice(segments, None), (share * WHOLE // shares, (share + 1) * WHOLE // shares)
+            own, expected = itertools.islice(segments, (share + line) % shares, None, shares), expected // shares
 
         is_pipe = any(one.file.is_pipe for one in inputs)  # Its writer should not have to be far ahead.
         tracks = 1 if is_pipe else math.ceil(self._tracks * total_work(inputs) / total_work(self.inputs))
@@ -205,7 +248,15 @@ class Plan:
             yield Visit(first, max(stop, first + 1), *segment, *part)
 
 
-def _emptying(items: list[tuple[Input, int, SegmentLoader]]) -> Iterator[tuple[Input, int, SegmentLoader]]:
+def _first_task(visit: Visit) -> int:
+    return visit.first_task
+
+
+def _by_first_task(*series: Iterator[Visit]) -> Iterator[Visit]:
+    return iter(heapq.merge(*series, key=_first_task))
+
+
+def _emptying(items: list[_Item]) -> Iterator[_Item]:
     """The list must not keep the segments in memory once they have been handed on."""
     while items:
         yield items.pop(0)

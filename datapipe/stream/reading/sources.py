@@ -41,7 +41,9 @@ class _Member(NamedTuple):
 class OpenSources:
     """A source with a weight is a feed of its own. The others share a feed with those that are in the same stages."""
 
-    def __init__(self, stages: Sequence[StreamOptions], rank: int, world_size: int, arena: Arena) -> None:
+    def __init__(
+        self, stages: Sequence[StreamOptions], rank: int, world_size: int, arena: Arena, share_seed: int | None = None
+    ) -> None:
         numbers: dict[tuple[str, int], int] = {}
         members = [_numbered(stage, numbers) for stage in stages]
         self.names = [shown(path) for path, _ in numbers]
@@ -69,8 +71,8 @@ class OpenSources:
             work = min(int(2 * shares[feed] * WHOLE), WHOLE)
             if stages_can_end:
                 work = min(work, total_work(files) // (_STAGED_TASKS * world_size))
-            tracks = math.ceil(TRACKS * shares[feed])
-            return Plan(files, stages[0].seed, rank, world_size, tracks=tracks, task_work=max(work, _SMALLEST_TASK))
+            tracks, work = math.ceil(TRACKS * shares[feed]), max(work, _SMALLEST_TASK)
+            return Plan(files, stages[0].seed, rank, world_size, tracks=tracks, task_work=work, share_seed=share_seed)
 
         stages_can_end = len(stages) > 1
         self.stages = [
