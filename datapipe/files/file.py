@@ -72,6 +72,10 @@ class DataFile:
             options += f" {source.columns} {source.view}"
         return xxh3_64_hexdigest(options.encode() + self._stored.sample())
 
+    def identity(self) -> str:
+        """A hash of all its bytes and of how they are read. It reads the file through, unless a seal spares that."""
+        return f"{self.fingerprint}-{self._content.stored_hash()}"
+
     @property
     def sequential(self) -> bool:
         """Whether its segments can only be had in order."""

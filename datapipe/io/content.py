@@ -5,6 +5,8 @@ import io
 from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
+from xxhash import xxh3_128
+
 from datapipe.errors import DataError
 from datapipe.io.compression import Broken, unpack
 from datapipe.io.readers import SizedReader, SteppedFile, unreadable
@@ -16,6 +18,7 @@ from datapipe.io.zip import UnusableZip, member_name
 from datapipe.runtime.arena import Arena
 
 _STEP = 1 << 20
+_MOST_HASHED = 1 << 30  # Of a sealed file's bytes. Reading so many takes about a second.
 
 
 class Content:
@@ -78,6 +81,21 @@ class Content:
         except Broken as broken:
             self._broken = Broken(broken.start, broken.cause)  # Without the traceback and the data in it.
         return size
+
+    def stored_hash(self) -> str:
+        """A hash of all the stored bytes. A seal stands for those of a large file, and of one on a server."""
+        if self._seal and (self._stored.is_remote or self._stored.size > _MOST_HASHED):
+            return self._seal.digest
+        if self._stored.is_pipe and not self._stored.is_remote:
+            raise DataError(f"{self._name}: can be read only once, so saved work cannot be checked against it")
+        total = xxh3_128()
+        try:
+            with self._open() as file:
+                while data := file.read(_STEP):
+                    total.update(data)
+        except EOFError as error:  # It fails its seal.
+            raise DataError(f"{self._name}: {error}") from None
+        return total.hexdigest()
 
     def name_in_zip(self) -> str:
         with self._open() as file:

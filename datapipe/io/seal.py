@@ -60,6 +60,11 @@ class Seal:
     def size(self) -> int:
         return int(self.ends[-1]) if len(self.ends) else 0
 
+    @property
+    def digest(self) -> str:
+        """A hash of the seal, which stands for all of the file's bytes."""
+        return xxh3_64(self.ends.astype("<i8").tobytes() + self.sums.astype("<u8").tobytes()).hexdigest()
+
     @classmethod
     def beside(cls, path: str) -> Self | None:
         """A file's seal, if it has one."""

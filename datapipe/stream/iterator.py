@@ -88,10 +88,13 @@ class Batches:
             sources.feed_count, len(sources.names), names, [one.key.size for one in rule_filters]
         )
         source_numbers = [list(stage.sources) for stage in sources.stages]
-        self._fingerprint = states.fingerprint(stream, sources.inputs, source_numbers, rank, world_size)
+        # It calls the user's functions on trial positions, which only a stream whose state is used has to bear.
+        self._fingerprint = functools.cache(
+            functools.partial(states.fingerprint, stream, sources.inputs, source_numbers, rank, world_size)
+        )
         progress, offset = self._shape.start(), 0
         if state is not None:
-            progress, offset = states.restore(state, self._fingerprint, self._shape, sources.inputs)
+            progress, offset = states.restore(state, self._fingerprint(), self._shape, sources.inputs)
         self._first = progress.copy()
         warn(sources.sharing_warnings(world_size))
 
@@ -147,7 +150,7 @@ class Batches:
         progress = window.before if window else self._first
         if window and offset == window.size:
             progress, offset = window.after, 0
-        return states.save(copy.deepcopy(self._fingerprint), self._shape, progress, offset)
+        return states.save(copy.deepcopy(self._fingerprint()), self._shape, progress, offset)
 
     def report(self) -> dict[str, Any]:
         """JSON data on the rows handed over so far, and on the reading that their windows took."""

@@ -1,6 +1,7 @@
 """A stream's state as JSON data, and the fingerprint that says which stream it belongs to."""
 
 import dataclasses
+import functools
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -10,6 +11,8 @@ import xxhash
 
 from datapipe.errors import DataWarning
 from datapipe.features.sets import feature_encoder
+from datapipe.files.identity import answers_hash, function_identity
+from datapipe.rules.keys import Key
 from datapipe.rules.own import identity
 from datapipe.rules.skip import RULES, as_skip
 from datapipe.stream.match import as_match, key_of, weights_of
@@ -23,7 +26,24 @@ VERSION = 2
 PLAN = 2
 """Raise it whenever the same files, recipe and seed come to give other batches."""
 
+_TRIAL_BINS = 8  # Of a target that is a function of a key with no known number of bins.
 _SINCE_VERSION_1 = {"where": None, "the sources' where": [], "the stages' rows": [None]}
+
+
+def _functions(stream: StreamOptions) -> dict[str, Any]:
+    """What the user's own functions do. States that lack these entries know the functions by their names alone."""
+    found: dict[str, Any] = {
+        f"the rule {name!r}": function_identity(rule) for name, rule in dict(as_skip(stream.skip).rules).items()
+    }
+    if match := as_match(stream.match):
+        key = key_of(match)
+        for number, part in enumerate(key.parts, 1):
+            if callable(part):
+                found[f"the match's key {number}"] = function_identity(part.function if isinstance(part, Key) else part)
+        if callable(match.target) and key.open_ended:
+            first_bins = np.arange(key.size) < _TRIAL_BINS
+            found["the match's first weights"] = answers_hash(functools.partial(weights_of, match, first_bins))
+    return found
 
 
 def _options(stream: StreamOptions) -> dict[str, Any]:
@@ -43,7 +63,7 @@ def _options(stream: StreamOptions) -> dict[str, Any]:
         elif not isinstance(match.target, str):
             target = weights_of(match, np.ones(key.size, np.bool_)).astype("<f4")
             options["match.target"] = f"weights {xxhash.xxh3_64_hexdigest(target.tobytes())}"
-    return options
+    return options | _functions(stream)
 
 
 def _recipe(stream: StreamOptions, stage_sources: Sequence[list[int]]) -> dict[str, Any]:
@@ -64,7 +84,9 @@ def fingerprint(
 ) -> dict[str, Any]:
     """It has no paths and no times, so files may move. `stage_sources` has the numbers of each stage's sources."""
     files = [f"{one.source}:{one.file.size}:{one.file.fingerprint}" for one in inputs]
-    return {"recipe": _recipe(stream, stage_sources), "files": files, "rank": rank, "world_size": world_size}
+    found = {"recipe": _recipe(stream, stage_sources), "files": files, "rank": rank, "world_size": world_size}
+    seals = {str(number): one.file.seal.digest for number, one in enumerate(inputs, 1) if one.file.seal}
+    return found | {"seals": seals} if seals else found
 
 
 class Shape(NamedTuple):
@@ -111,6 +133,10 @@ def _differences(state: Mapping[str, Any], fingerprint: dict[str, Any], inputs: 
             if int(size) != one.file.size:
                 change = f"had {size} bytes and has {one.file.size}"
             return [*found, f"file {number}, now {one.file.name}, {change}"]
+        # A file may have moved without its seal, or have been sealed since.
+        old_seal, seal = (side.get("seals", {}).get(str(number)) for side in (state, fingerprint))
+        if old_seal and seal and old_seal != seal:
+            return [*found, f"file {number}, now {one.file.name}, has other content: its seal has changed"]
     return found
 
 
