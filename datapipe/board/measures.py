@@ -35,3 +35,11 @@ def king_bucket(board: Board, colour: Word) -> tuple[Word, Word]:
     orientation = 56 * colour ^ where(king & 4 == 0, 7, 0)
     king ^= orientation ^ 63
     return (king >> 3 << 2) + (king & 7), orientation
+
+
+@inline
+def total_material(board: Board) -> Word:
+    """Of both colours, with pawns 1, minor pieces 3, rooks 5 and queens 9."""
+    minors = popcount(pieces(board, KNIGHT) | pieces(board, BISHOP))
+    majors = 5 * popcount(pieces(board, ROOK)) + 9 * popcount(pieces(board, QUEEN))
+    return popcount(pieces(board, PAWN)) + 3 * minors + majors

@@ -82,7 +82,7 @@ def add_reading(parser: argparse.ArgumentParser, *, on_error: bool = True) -> No
 
 
 def add_skip(group: Any, preset: str) -> None:
-    rules = "a preset (default, heavy, none), single rules, or both, as in capture,check,random=3 or heavy,check=off"
+    rules = "a preset (default, heavy, viriformat, viriformat=FILE, none), single rules, or both: heavy,random=3"
     group.add_argument("--skip", action=Noted, default=preset, metavar="RULES", help=f"{rules} ({preset})")
 
 

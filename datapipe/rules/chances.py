@@ -1,11 +1,13 @@
 """The chances of the random skip rules, in fixed point so that every processor gives the same verdicts.
 
-One draw of 64 bits serves a position's three random rules, each with bits of its own.
+One draw of 64 bits serves three random rules, each with bits of its own: a model of results takes the lowest 12, a
+table of chances to keep the next 20, and a coin the rest. viriformat's three random rules share a second draw.
 """
 
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from datapipe.board.record import DRAW, LOSS, WIN
 from datapipe.jit.bits import greatest, least, shr, sign_extend16
@@ -13,11 +15,14 @@ from datapipe.jit.compile import Int16Array, Int64Array, Word, inline
 from datapipe.jit.memory import gather
 from datapipe.jit.vectors import where
 
-_LOGIT_BITS, _OPENING_BITS, _COIN_BITS = 12, 20, 32
+_LOGIT_BITS, _KEEP_BITS, _COIN_BITS = 12, 20, 32
 _SCORE_BITS, _LOGIT_FRACTION = 4, 10
 _SCORE_UNITS = 208 / 100
 _HIGHEST_SCORE = round(2000 * _SCORE_UNITS)
 _LAST_MODEL_PLY = 240
+_MOST_MATERIAL = 9 * 64
+_FINE_SCORE_BITS = 12  # A user's own model may be in small units.
+_LARGEST_TERM = 1 << 18  # A model's a and b are cut to this, which is far past any score.
 
 
 def ply_table(opening: Sequence[tuple[float, float]] | None) -> Int64Array:
@@ -28,8 +33,24 @@ def ply_table(opening: Sequence[tuple[float, float]] | None) -> Int64Array:
     a = ((-3.68389304 * m + 30.07065921) * m - 60.52878723) * m + 149.53378557
     b = 1.5 * (((-2.0181857 * m + 15.85685038) * m - 29.83452023) * m + 47.59078827)
     a, b = (np.rint(value * _SCORE_UNITS * 2**_SCORE_BITS).astype(np.int64) for value in (a, b))
-    keep = np.rint(np.interp(ply, plies, keeps, right=1) * 2**_OPENING_BITS).astype(np.int64)
-    return a | b << 16 | keep << 32
+    return a | b << 16 | keep_table(np.interp(ply, plies, keeps, right=1))
+
+
+def keep_table(chances: ArrayLike) -> Int64Array:
+    """Chances to keep a position, in the upper half of each word, for `fails_to_be_kept`."""
+    return np.rint(np.multiply(chances, 2**_KEEP_BITS)).astype(np.int64) << 32
+
+
+def material_table(
+    a_terms: Sequence[float], b_terms: Sequence[float], b_scale: float, limits: tuple[int, int], unit: int
+) -> Int64Array:
+    """For each total of material: a and b of viriformat's model of results, in 32 bits each."""
+    m = np.arange(_MOST_MATERIAL + 1).clip(*limits) / unit
+    a, b = np.polyval(a_terms, m), np.polyval(b_terms, m) * b_scale
+    if not (b > 0).all():
+        raise ValueError(f"wdl_model_params_b times wdl_heuristic_scale must give a b above 0, not {b.min():g}")
+    a, b = (np.rint(x.clip(-_LARGEST_TERM, _LARGEST_TERM) * 2**_FINE_SCORE_BITS).astype(np.int64) for x in (a, b))
+    return a & 0xFFFFFFFF | b << 32
 
 
 def logit_table() -> Int16Array:
@@ -38,9 +59,9 @@ def logit_table() -> Int16Array:
     return np.pad(np.rint(np.log(quantile / (1 - quantile)) * 2**_LOGIT_FRACTION).astype(np.int16), (0, 3))
 
 
-def coin_limit(n: int) -> int:
-    """`coin` is below this with a chance of n / (n + 1)."""
-    return round(2**_COIN_BITS * n / (n + 1))
+def coin_limit(chance: float) -> int:
+    """`coin` is below this with that chance."""
+    return round(2**_COIN_BITS * chance)
 
 
 @inline
@@ -49,14 +70,28 @@ def coin(luck: Word) -> Word:
 
 
 @inline
+def _drawn_logit(logits: Int16Array, luck: Word) -> Word:
+    return sign_extend16(gather(logits, luck & ((1 << _LOGIT_BITS) - 1)))
+
+
+@inline
 def drawn_result(score: Word, of_ply: Word, logits: Int16Array, luck: Word) -> Word:
     """A result with the model's chances. Comparing a logistic number with the bounds spares the exponentials."""
     centre = least(greatest(score, -_HIGHEST_SCORE), _HIGHEST_SCORE) << _SCORE_BITS
-    logit = sign_extend16(gather(logits, luck & ((1 << _LOGIT_BITS) - 1)))
-    drawn, margin = (logit * sign_extend16(shr(of_ply, 16))) >> _LOGIT_FRACTION, of_ply & 0xFFFF
+    drawn, margin = (_drawn_logit(logits, luck) * sign_extend16(shr(of_ply, 16))) >> _LOGIT_FRACTION, of_ply & 0xFFFF
     return where(drawn < centre - margin, WIN, where(drawn < centre + margin, DRAW, LOSS))
 
 
 @inline
-def fails_opening_curve(of_ply: Word, luck: Word) -> Word:
-    return shr(luck, _LOGIT_BITS) & ((1 << _OPENING_BITS) - 1) >= shr(of_ply, 32)
+def fails_material_model(score: Word, result: Word, of_material: Word, logits: Int16Array, luck: Word) -> Word:
+    """True with the chance of another result. A user's model may give a win and a loss more than 1 together."""
+    drawn = (_drawn_logit(logits, luck) * (of_material >> 32)) >> _LOGIT_FRACTION
+    centre, margin = score << _FINE_SCORE_BITS, of_material << 32 >> 32
+    wins, loses = drawn < centre - margin, drawn >= centre + margin
+    return (result == WIN) & ~wins | (result == LOSS) & ~loses | (result == DRAW) & (wins | loses)
+
+
+@inline
+def fails_to_be_kept(entry: Word, luck: Word) -> Word:
+    """By an entry of `keep_table` or `ply_table`."""
+    return shr(luck, _LOGIT_BITS) & ((1 << _KEEP_BITS) - 1) >= shr(entry, 32)

@@ -1,20 +1,34 @@
 """Which positions to skip. Each built-in rule is declared once, as a field of `Skip`."""
 
 import itertools
+import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
-from typing import Any, NamedTuple, TypeAlias
+from dataclasses import dataclass, field, fields, replace
+from functools import partial
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from datapipe import checks
 from datapipe.board.attacks import in_check
-from datapipe.board.measures import material
-from datapipe.board.moves import is_capture
-from datapipe.board.record import FALSE_ZERO, MAX_PLY, NO_RESULT, NO_SCORE, Board, Label
-from datapipe.jit.bits import greatest
-from datapipe.jit.compile import Int16Array, Word
-from datapipe.rules.chances import coin, coin_limit, drawn_result, fails_opening_curve
+from datapipe.board.measures import material, total_material
+from datapipe.board.moves import CASTLING, EN_PASSANT, PROMOTION, is_capture, kind_of
+from datapipe.board.record import FALSE_ZERO, LOSS, MAX_PLY, NO_RESULT, NO_SCORE, WIN, Board, Label, occupied
+from datapipe.errors import DataError
+from datapipe.io.paths import PathLike
+from datapipe.io.toml import read_toml
+from datapipe.jit.bits import greatest, least, popcount
+from datapipe.jit.compile import Int16Array, Int64Array, Word
+from datapipe.jit.memory import gather
+from datapipe.rules.chances import (
+    coin,
+    coin_limit,
+    drawn_result,
+    fails_material_model,
+    fails_to_be_kept,
+    material_table,
+)
+from datapipe.rules.viriformat import DEFAULTS, NO_LIMIT, skip_options
 
 NO_KEY = "no_key"
 """Counted beside the rules: positions that lack what the match's key needs."""
@@ -53,8 +67,31 @@ def _number_up_to(most: int, off: int | None) -> Callable[[str, Any], int | None
     return lambda name, value: off if value is None or value is False else checks.whole_number(name, value, 0, most)
 
 
+def _checked_chance(name: str, value: Any) -> float:
+    return 0.0 if value is None or value is False else checks.number(name, value, 0, 1)
+
+
+def _checked_numbers(name: str, values: Any, count: int, least: float, most: float) -> tuple[float, ...]:
+    if np.array(values, object).shape != (count,):
+        raise TypeError(f"{name} must be a list of {count} numbers, not {values!r:.80}")
+    return tuple(checks.number(f"each of {name}", value, least, most) for value in values)
+
+
+def _checked_piece_chances(name: str, chances: Any) -> tuple[float, ...] | None:
+    return None if chances is None or chances is False else _checked_numbers(name, chances, 33, 0, 1)
+
+
+def _checked_terms(name: str, terms: Any) -> tuple[float, ...]:
+    return _checked_numbers(name, terms, 4, -1e9, 1e9)
+
+
+def _one_more(limit: int | None) -> int:
+    """The setting for a limit that may be 0."""
+    return 0 if limit is None else limit + 1
+
+
 class Case(NamedTuple):
-    """What a built-in rule knows of the positions in some lanes."""
+    """What one of nnue-pytorch's rules knows of the positions in some lanes."""
 
     board: Board
     label: Label
@@ -64,14 +101,56 @@ class Case(NamedTuple):
     logits: Int16Array
 
 
+class ViriformatCase(NamedTuple):
+    """The same for one of viriformat's rules."""
+
+    board: Board
+    label: Label
+    luck: Word
+    logits: Int16Array
+    by_material: Int64Array  # A `material_table`.
+    by_piece_count: Int64Array  # A `keep_table`.
+
+
 class Rule(NamedTuple):
-    drops: Callable[[Case, int], Word]  # It is compiled, and gives a mask of lanes from a case and the setting.
-    checked: Callable[[str, Any], Any] = _checked_switch  # The option's value, from its name and what the user gave.
-    setting: Callable[[Any], int] = int  # The number that stands for that value in kernels; 0 turns the rule off.
+    drops: Callable[[Any, int], Word]  # It is compiled, and gives a mask of lanes from a case and the setting.
+    setting: Callable[[Any], int]  # The number that stands for the option's value in kernels; 0 turns the rule off.
 
 
-def _rule(default: Any, *parts: Any) -> Any:
-    return field(default=default, metadata={"rule": Rule(*parts)})
+def _rule(
+    default: Any,
+    drops: Callable[[Any, int], Word],
+    checked: Callable[[str, Any], Any] = _checked_switch,
+    setting: Callable[[Any], int] = int,
+) -> Any:
+    """`checked` gives the option's value, from its name and what the user gave."""
+    return field(default=default, metadata={"rule": Rule(drops, setting), "checked": checked})
+
+
+def _model_option(name: str, checked: Callable[[str, Any], Any]) -> Any:
+    return field(default=DEFAULTS[name], metadata={"checked": checked})
+
+
+def _is_tactical(case: ViriformatCase, _: int) -> Word:
+    kind = kind_of(case.label.move)
+    return is_capture(case.board, case.label.move) | (kind == EN_PASSANT) | (kind == PROMOTION)
+
+
+def _contradicts_result(case: ViriformatCase, first_dropped: int) -> Word:
+    score, result = case.label.score, case.label.result
+    is_wrong = (result != WIN) & (score >= first_dropped) | (result != LOSS) & (score <= -first_dropped)
+    return is_wrong & (score != NO_SCORE) & (result != NO_RESULT)
+
+
+def _fails_wdl_model(case: ViriformatCase, _: int) -> Word:
+    label, of_material = case.label, gather(case.by_material, total_material(case.board))
+    return (label.score != NO_SCORE) & fails_material_model(
+        label.score, label.result, of_material, case.logits, case.luck
+    )
+
+
+def _fails_piece_chance(case: ViriformatCase, _: int) -> Word:
+    return fails_to_be_kept(gather(case.by_piece_count, least(popcount(occupied(case.board)), 32)), case.luck)
 
 
 @dataclass(frozen=True, kw_only=True, init=False)
@@ -89,10 +168,12 @@ class Skip:
         None,
         lambda case, first_kept: case.has_ply & (case.label.ply < first_kept),
         _number_up_to(MAX_PLY, None),
-        lambda ply: 0 if ply is None else ply + 1,
+        _one_more,
     )
     """Its ply is at most this."""
-    random: int = _rule(0, lambda case, limit: coin(case.luck) < limit, _number_up_to(_MAX_RANDOM, 0), coin_limit)
+    random: int = _rule(
+        0, lambda case, limit: coin(case.luck) < limit, _number_up_to(_MAX_RANDOM, 0), lambda n: coin_limit(n / (n + 1))
+    )
     """With a chance of n / (n + 1). A match that picks does this itself: it delivers at most 1 / (n + 1)."""
     capture: bool = _rule(True, lambda case, _: is_capture(case.board, case.label.move))
     """Its move lands on an enemy piece."""
@@ -114,11 +195,47 @@ class Skip:
     """The material difference is below this; a pawn is 208."""
     opening: Curve | str | bool | None = _rule(  # noqa: RUF009
         _CURVES["default"],
-        lambda case, _: case.has_ply & fails_opening_curve(case.of_ply, case.luck),
+        lambda case, _: case.has_ply & fails_to_be_kept(case.of_ply, case.luck),
         lambda _, curve: _checked_curve(curve),
         lambda curve: curve is not None,
     )
     """By a curve through (ply, chance to keep), which is 1 after its last point."""
+
+    # The rules from here on are viriformat's, under the names of its keys.
+    min_pieces: int = _rule(0, lambda case, count: popcount(occupied(case.board)) < count, _number_up_to(NO_LIMIT, 0))
+    """It has fewer pieces than this, kings included."""
+    max_eval: int | None = _rule(
+        None,
+        lambda case, one_more: greatest(case.label.score, -case.label.score) >= one_more - 1,
+        _number_up_to(NO_LIMIT, None),
+        _one_more,
+    )
+    """Its score, taken absolute, is this or more. A missing score counts as 32002."""
+    filter_tactical: bool = _rule(False, _is_tactical)
+    """Its move is a capture, en passant included, or a promotion."""
+    filter_castling: bool = _rule(False, lambda case, _: kind_of(case.label.move) == CASTLING)
+    """Its move castles."""
+    max_eval_incorrectness: int | None = _rule(None, _contradicts_result, _number_up_to(NO_LIMIT, None), _one_more)
+    """Its score favours a side that did not win by more than this."""
+    random_fen_skip_probability: float = _rule(
+        0.0, lambda case, limit: coin(case.luck) < limit, _checked_chance, coin_limit
+    )
+    """By this chance."""
+    wdl_filtered: bool = _rule(False, _fails_wdl_model)
+    """With the chance that a game with this score and this much material ends otherwise than it did."""
+    material_count_probabilities: Sequence[float] | None = _rule(
+        None, _fails_piece_chance, _checked_piece_chances, lambda chances: chances is not None
+    )
+    """By the chance that is listed for its piece count, from 0 to 32."""
+
+    # The model of `wdl_filtered`.
+    wdl_model_params_a: Sequence[float] = _model_option("wdl_model_params_a", _checked_terms)
+    wdl_model_params_b: Sequence[float] = _model_option("wdl_model_params_b", _checked_terms)
+    wdl_heuristic_scale: float = _model_option("wdl_heuristic_scale", partial(checks.number, least=0, most=1e9))
+    material_min: int = _model_option("material_min", _number_up_to(NO_LIMIT, 0))
+    material_max: int = _model_option("material_max", _number_up_to(NO_LIMIT, 0))
+    mom_target: int = _model_option("mom_target", partial(checks.whole_number, least=1, most=NO_LIMIT))
+
     rules: Mapping[str, Callable[..., Any]] | Sequence[tuple[str, Callable[..., Any]]] = ()
     """Your own, by name: a function from `Positions` to a mask, or a Numba function of one position. True drops."""
 
@@ -130,45 +247,87 @@ class Skip:
             object.__setattr__(self, name, value)
         self._check()
 
+    @classmethod
+    def from_viriformat(cls, path: PathLike) -> Self:
+        """The rules that a TOML file of viriformat's `Filter` states. A key that it lacks has that crate's default."""
+        try:
+            return cls("none", **skip_options(read_toml(path, "a filter")))
+        except (TypeError, ValueError, OverflowError) as error:
+            raise DataError(f"{os.fspath(path)}: {error}") from None
+
     def _check(self) -> None:
-        checked = {name: rule.checked(name, getattr(self, name)) for name, rule in RULES.items()}
+        checked = {name: check(name, getattr(self, name)) for name, check in _CHECKS.items()}
         checked["rules"] = tuple(dict(self.rules).items())
         for name, function in checked["rules"]:
-            if not isinstance(name, str) or name in (*RULES, NO_KEY):
+            if not isinstance(name, str) or name == NO_KEY or (name in RULES and RULES[name].setting(checked[name])):
                 raise ValueError(f"{name!r} cannot name a rule of your own")
             if not callable(function):
                 raise TypeError(f"the rule {name!r} must be a function, not {function!r}")
         for name, value in checked.items():
             object.__setattr__(self, name, value)
+        wdl_table(self)  # Refuses a model that gives no chances.
 
 
-RULES: dict[str, Rule] = {one.name: one.metadata["rule"] for one in fields(Skip) if one.metadata}
+def wdl_table(skip: Skip) -> Int64Array:
+    """The `material_table` of the rule `wdl_filtered`. It is empty if that is off."""
+    if not skip.wdl_filtered:
+        return np.empty(0, np.int64)
+    limits = skip.material_min, skip.material_max
+    if limits[0] > limits[1]:
+        raise ValueError(f"material_min is {limits[0]}, which is above the material_max of {limits[1]}")
+    a, b = skip.wdl_model_params_a, skip.wdl_model_params_b
+    return material_table(a, b, skip.wdl_heuristic_scale, limits, skip.mom_target)
+
+
+def viriformat_changes(skip: Skip) -> dict[str, Any]:
+    """Those of viriformat's rules that are on, and what differs from the defaults in its model."""
+    values = {name: getattr(skip, name) for name in _CHECKS if name not in NNUE_PYTORCH_RULES}
+    return {name: value for name, value in values.items() if value != getattr(Skip, name)}
+
+
+_CHECKS = {one.name: one.metadata["checked"] for one in fields(Skip) if one.metadata}
+RULES: dict[str, Rule] = {one.name: one.metadata["rule"] for one in fields(Skip) if "rule" in one.metadata}
 """In the order in which they judge."""
+VIRIFORMAT_RULES = [name for name in RULES if name in DEFAULTS]
+NNUE_PYTORCH_RULES = [name for name in RULES if name not in DEFAULTS]
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     "heavy": {"early_ply": 16, "random": 10, "opening": "heavy"},
     "none": dict.fromkeys(RULES, False),
+    "viriformat": dict.fromkeys(RULES, False) | skip_options({}),
 }
 """What each preset changes in the defaults of `Skip`."""
 
 _SWITCHES = {"true": True, "on": True, "false": False, "off": False}
 
 
+def _value_of(text: str) -> Any:
+    if text.isdecimal():
+        return int(text)
+    return float(text) if text.replace(".", "", 1).isdecimal() else _SWITCHES.get(text.lower(), text)
+
+
 def _from_text(text: str) -> Skip:
-    """A preset, single rules, or both: `heavy`, `capture,check,random=3` or `default,capture=off`."""
+    """A preset, single rules, or both: `heavy`, `capture,check,random=3` or `default,capture=off`.
+
+    A filter's file may stand for the preset, as in `viriformat=filter.toml`.
+    """
     items = [item.strip() for item in text.split(",")]
-    preset = items.pop(0) if items[0] in PRESETS else "none"
+    if items[0].startswith("viriformat="):
+        start = Skip.from_viriformat(os.path.expanduser(items.pop(0).partition("=")[2]))
+    else:
+        start = Skip(items.pop(0) if items[0] in PRESETS else "none")
     changes: dict[str, Any] = {}
     for item in items:
         name, has_value, value = (part.strip() for part in item.partition("="))
         if name in PRESETS:
             raise ValueError(f"the preset {name} must come first in skip, and without a value")
-        name = checks.one_of("skip", name.replace("-", "_"), (*PRESETS, *RULES))
+        name = checks.one_of("skip", name.replace("-", "_"), (*PRESETS, *_CHECKS))
         if name in changes:
             raise ValueError(f"skip names the rule {name} twice")
-        changes[name] = int(value) if value.isdecimal() else _SWITCHES.get(value.lower(), value) if has_value else True
+        changes[name] = _value_of(value) if has_value else True
     try:
-        return Skip(preset, **changes)
+        return replace(start, **changes)
     except TypeError as error:
         raise ValueError(f"{error}; write rules as in capture,check=off,random=3") from None
 

@@ -5,7 +5,6 @@ import dataclasses
 import difflib
 import importlib
 import os
-import tomllib
 from collections.abc import Collection, Iterator
 from typing import Any
 
@@ -15,6 +14,7 @@ from datapipe.features.king_buckets import KingBuckets
 from datapipe.files.read import read
 from datapipe.files.source import Source
 from datapipe.io.paths import PathLike
+from datapipe.io.toml import read_toml
 from datapipe.io.urls import without_tokens
 from datapipe.rules.skip import Skip, as_skip
 from datapipe.sampling.targets import spline_target
@@ -23,7 +23,6 @@ from datapipe.stream.options import STAGE_OPTIONS, StreamOptions, with_weights
 from datapipe.stream.recipe_paths import folder_of, from_recipe
 
 VERSION = 1
-MAX_BYTES = 4 << 20
 
 _KINDS = {bool: "true or false", str: "a string", list: "a list", dict: "a table"}
 _PLAIN_TYPES: dict[Any, type] = {bool: bool, str: str, str | None: str}
@@ -121,7 +120,11 @@ def _skip(given: Any, folder: str, start: Any) -> Skip:
     if isinstance(_expect("skip", given, str, dict), str):
         return as_skip(given)
     with errors_in("[skip]"):
-        changes = _checked(given, Skip, "preset")
+        changes = _checked(given, Skip, "preset", "viriformat")
+        if "viriformat" in changes:
+            if "preset" in changes:
+                raise ValueError("preset and viriformat each say which rules to start from; give one of them")
+            start = Skip.from_viriformat(_named_file({"viriformat": changes.pop("viriformat")}, "viriformat", folder))
         if "rules" in changes:
             named = _expect("rules", changes["rules"], dict)
             changes["rules"] = {name: _model(name, table, folder, rule=True) for name, table in named.items()}
@@ -194,27 +197,11 @@ def _stages(given: Any, folder: str, above: dict[str, Any]) -> list[dict[str, An
     return stages
 
 
-def _parse(path: PathLike) -> dict[str, Any]:
-    with open(path, "rb") as file:
-        data = file.read(MAX_BYTES + 1)
-    if len(data) > MAX_BYTES:
-        raise ValueError(f"it is past a recipe's limit of {MAX_BYTES >> 20} MiB")
-    try:
-        return tomllib.loads(data.decode("utf-8-sig"))
-    except UnicodeDecodeError as error:
-        raise ValueError(f"a recipe must be UTF-8 text, and the byte at offset {error.start} is not") from None
-    except tomllib.TOMLDecodeError as error:
-        hint = "; write a Windows path with / or in single quotes" if b"\\" in data else ""
-        raise ValueError(f"not valid TOML: {error}{hint}") from None
-    except RecursionError:
-        raise ValueError("its lists or tables are nested too deeply") from None
-
-
 def read_recipe(path: PathLike) -> dict[str, Any]:
     """The arguments for `Stream` that the file gives. They lack `paths` if it names no sources."""
     folder = folder_of(path)
     with errors_in(path):
-        table = _parse(path)
+        table = read_toml(path, "a recipe")
         if checks.whole_number("version", table.get("version", VERSION), 1) > VERSION:
             raise ValueError(f"the recipe has version {table['version']}, and this datapipe reads only {VERSION}")
         table = _checked(table, StreamOptions, "version", "sources")

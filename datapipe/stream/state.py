@@ -14,7 +14,7 @@ from datapipe.features.sets import feature_encoder
 from datapipe.files.identity import answers_hash, function_identity
 from datapipe.rules.keys import Key
 from datapipe.rules.own import identity
-from datapipe.rules.skip import RULES, as_skip
+from datapipe.rules.skip import NNUE_PYTORCH_RULES, VIRIFORMAT_RULES, as_skip, viriformat_changes
 from datapipe.stream.match import as_match, key_of, weights_of
 from datapipe.stream.options import StreamOptions, sources_of, stage_streams
 from datapipe.stream.progress import Progress
@@ -51,8 +51,9 @@ def _options(stream: StreamOptions) -> dict[str, Any]:
     (sources, weights), skip, match = sources_of(stream), as_skip(stream.skip), as_match(stream.match)
     options: dict[str, Any] = {"weights": weights, "where": stream.where and where_identity(stream.where)}
     options["the sources' where"] = [[at, where_identity(one.where)] for at, one in enumerate(sources) if one.where]
-    options |= {f"skip.{name}": np.array(getattr(skip, name)).tolist() for name in RULES}
+    options |= {f"skip.{name}": np.array(getattr(skip, name)).tolist() for name in NNUE_PYTORCH_RULES}
     options["skip.rules"] = [[name, identity(rule)] for name, rule in dict(skip.rules).items()]
+    options["skip.rules"] += [[name, np.array(value).tolist()] for name, value in viriformat_changes(skip).items()]
     options["match"] = match is not None
     if match:
         options |= {f"match.{one.name}": getattr(match, one.name) for one in dataclasses.fields(match) if one.init}
@@ -144,8 +145,9 @@ def _load(state: Mapping[str, Any], shape: Shape) -> tuple[Progress, int]:
     counters = state["counters"]
     if state["version"] < 2:
         state = {**state, "stage": 0, "stage_rows": 0}
-    else:
-        counters = counters | {"skipped": [counters["skipped"].get(name, 0) for name in shape.rules]}
+        names = [name for name in shape.rules if name not in VIRIFORMAT_RULES]
+        counters = counters | {"skipped": dict(zip(names, counters["skipped"], strict=False))}
+    counters = counters | {"skipped": [counters["skipped"].get(name, 0) for name in shape.rules]}
     for name in ("epoch", "offset", "stage", "stage_rows"):
         if not isinstance(state[name], int) or state[name] < 0:
             raise ValueError(f"its {name} is not a count")
