@@ -70,6 +70,8 @@ class DataFile:
         options = f"{self.format_name} {source.lossy} {source.score_scale} {source.book_score}"
         if source.columns or source.view:
             options += f" {source.columns} {source.view}"
+        if source.decisive != Source.decisive:
+            options += f" {source.decisive}"
         return xxh3_64_hexdigest(options.encode() + self._stored.sample())
 
     def identity(self) -> str:

@@ -6,22 +6,24 @@ import pytest
 import datapipe as dp
 from tests.stream.common import run, same_rows
 
-HUGE, PLACE = 20_000, 300_000
+HUGE, PLACE = 18_000, 300_000
 
 
-def scaled(score, scale):
-    if abs(score) >= 31_000:
+def scaled(score, scale, decisive=19_000):
+    if abs(score) >= decisive:
         return score if scale > 0 else -score
     return max(-30_999, min(round(score * scale), 30_999))
 
 
-@pytest.mark.parametrize("scale", [2.08, 0.5, -1, -1000])
-def test_every_score_is_scaled_and_rounded_but_mates_and_missing_ones(sample, tmp_path, scale):
+@pytest.mark.parametrize(
+    ("scale", "bound"), [(2.08, {}), (0.5, {}), (0.5, {"decisive": 31_000}), (-1, {}), (-1000, {"decisive": 8_000})]
+)
+def test_every_score_is_scaled_and_rounded_but_decisive_and_missing_ones(sample, tmp_path, scale, bound):
     scores = range(-32_000, 32_001)
     dp.write(path := tmp_path / "a.binpack", sample[: len(scores) + 1].replace(score=[*scores, np.nan]))
-    source = dp.Source(path, score_scale=scale, lossy=True)
+    source = dp.Source(path, score_scale=scale, lossy=True, **bound)
     read = dp.Positions.concatenate(dp.read(source))
-    np.testing.assert_array_equal(read.score, [*(scaled(score, scale) for score in scores), np.nan])
+    np.testing.assert_array_equal(read.score, [*(scaled(score, scale, **bound) for score in scores), np.nan])
     assert same_rows(run(dp.Stream(source, features=None, skip=None, match=None))[0], read)
 
 
@@ -39,7 +41,7 @@ def with_huge_score(request, sample, games, tmp_path_factory):
 
 def test_a_score_that_becomes_too_large_is_the_same_error_in_a_stream(with_huge_score, small_windows):
     source = dp.Source(with_huge_score, score_scale=2.08)
-    with pytest.raises(dp.DataError, match=r"offset \d+: score 20000 times 2.08 is as large as a mate") as in_order:
+    with pytest.raises(dp.DataError, match=r"offset \d+: score 18000 times 2.08 is as large as a mate") as in_order:
         list(dp.read(source))
     outcomes = set()
     for threads in (1, 3):
