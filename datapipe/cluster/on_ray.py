@@ -22,6 +22,11 @@ from datapipe.cluster.roles import Role
 from datapipe.errors import DataWarning, RunError
 
 _QUIET: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.ERROR}  # Standard output is the report's.
+# Older releases hide every GPU from an actor that reserves none, and ours reserve none.
+_GPUS_STAY_VISIBLE = {
+    "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
+    "RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1",  # For those that do not know the first.
+}
 
 
 class _RayHost(Host):
@@ -157,6 +162,7 @@ class RayEngine(Engine):
                 raise RunError(f"{role} cannot be placed: no node of the cluster has the resource {node!r}")
             # Asking for no CPU lets any number of roles start, where Ray would leave the surplus waiting for ever.
             options = {"num_cpus": 0, "resources": {node: 0.001} if node else {}, "scheduling_strategy": "SPREAD"}
+            options["runtime_env"] = {"env_vars": _GPUS_STAY_VISIBLE}
             self._actors[role] = ray.remote(_RayHost).options(**options).remote(self._home)
         self._actors[role].start.remote(role, make, *arguments)
 

@@ -9,6 +9,7 @@ import pytest
 
 from datapipe.cluster.engine import RoleLost, open_engine, results
 from datapipe.cluster.local import LocalEngine
+from datapipe.cluster.loopback import environment
 from datapipe.cluster.roles import Role
 from datapipe.errors import DataError, DataWarning, RunError
 from tests.ray_nodes import two_nodes
@@ -38,13 +39,18 @@ class Counter:
     def where(self):
         return os.getpid(), sys.modules["ray"].get_runtime_context().get_node_id()
 
+    def visible_gpus(self):
+        return os.environ.get("CUDA_VISIBLE_DEVICES")
+
     def sleep(self, seconds):
         time.sleep(seconds)
 
 
 @pytest.fixture(scope="module")
 def on_ray():
-    with two_nodes() as address, open_engine("ray", address) as engine:
+    """Its nodes hide GPUs as older releases of Ray do."""
+    as_older = environment(RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO="1", CUDA_VISIBLE_DEVICES="0")
+    with as_older, two_nodes() as address, open_engine("ray", address) as engine:
         yield engine
 
 
@@ -93,6 +99,11 @@ def test_killing_a_role_takes_its_process_and_no_other(engine):
     with pytest.raises(RoleLost, match=r"worker 0\.1"):
         engine.call(B, "only").result()
     assert engine.call(C, "only").result()[0][0] == 7
+
+
+def test_a_role_on_ray_sees_its_nodes_gpus(on_ray):
+    on_ray.start(A, Counter, 0)
+    assert on_ray.call(A, "visible_gpus").result() == "0"
 
 
 def test_ray_places_roles_on_named_nodes_and_notices_a_death(on_ray):

@@ -18,6 +18,7 @@ class FakeEngine:
         self.path.write_text(f'{start}"{sys.executable}" -S "{script}"\n')
         self.path.chmod(0o755)
         (folder / "test.pid").write_text(str(os.getpid()))
+        (folder / "offset").write_text("0")
         self.misbehave()
 
     def misbehave(self, *faults):

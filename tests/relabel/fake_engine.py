@@ -1,8 +1,9 @@
 """A UCI engine whose score is a checksum of the FEN, and which misbehaves as the files beside it say.
 
-It logs a line for each search. In `faults`, a line "WHAT N" makes it die, hang or stay mute at search number N of all
-the logs, and "WHAT FEN" does so whenever it is given that position. "kill-parent" kills the worker that started it,
-once, and only if that worker descends from the test's process, whose number is in `test.pid`.
+It logs a line for each search. In `faults`, a line "WHAT N" makes it die, hang, stay mute or cheat with an illegal move
+at search number N of all the logs, and "WHAT FEN" does so whenever it is given that position. "kill-parent" kills the
+worker that started it, once, and only if that worker descends from the test's process, whose number is in `test.pid`.
+It writes colours to standard error, adds the number in `offset` to its scores, and keeps the options set in `options`.
 """
 
 import os
@@ -39,21 +40,27 @@ def search(folder, fen):
         worker = os.getppid()
         if int((folder / "test.pid").read_text()) in ancestors(worker):
             os.kill(worker, signal.SIGKILL)
+    print("\x1b[31mthinking", file=sys.stderr, flush=True)
     if fault == "die":
         sys.exit(3)
     if fault == "hang":
         sys.stdin.read()
         time.sleep(1)
     if fault != "mute":
-        print(f"info depth 1 score cp {centipawns(fen)}")
-    print("bestmove 0000", flush=True)
+        print(f"info depth 1 score cp {centipawns(fen) + int((folder / 'offset').read_text())}")
+    print("bestmove a1b8" if fault == "cheat" else "bestmove 0000", flush=True)
 
 
 def main(folder):
     fen = ""
     while line := sys.stdin.readline().strip():
         if line == "uci":
-            print("id name Fake\noption name Hash type spin default 1 min 1 max 8\nuciok", flush=True)
+            print("id name Fake\noption name Hash type spin default 1 min 1 max 8")
+            print("option name Wild type check default true\noption name EvalFile type string default <empty>")
+            print("uciok", flush=True)
+        elif line.startswith("setoption"):
+            with (folder / "options").open("a") as options:
+                options.write(f"{line}\n")
         elif line == "isready":
             print("readyok", flush=True)
         elif line.startswith("position"):

@@ -158,6 +158,7 @@ def test_a_recipe_gives_the_sources_with_their_scales_and_filters(command, fake,
         (["--uci", "FAKE", "--blend", 1.5], 2, "--blend"),
         (["--uci", "FAKE", "--uci-option", "Hash=1\nquit"], 2, "NAME=VALUE"),
         (["--uci", "FAKE", "--uci-option", "Hush=1"], 1, "does not support option Hush"),
+        (["--uci", "FAKE", "--uci-option", "Wild=maybe"], 1, "Wild must be true or false"),
         (["--uci", "no-such-engine"], 1, "no-such-engine: cannot start the engine"),
         (["--uci", sys.executable, "--timeout", 0.2], 1, "did not answer as a UCI engine"),
     ],
@@ -167,6 +168,23 @@ def test_a_refusal_names_its_cause_and_leaves_no_file(command, fake, source, opt
     ended, _, error = command("relabel", source, source.with_name("out.binpack"), *options)
     assert (ended, message in error.splitlines()[-1]) == (status, True), error
     assert sorted(path.name for path in source.parent.iterdir()) == ["fake", "in.binpack"]
+
+
+@pytest.mark.parametrize("value", ["False", "0", "OFF"])
+def test_a_switch_is_turned_off_however_that_is_spelt(relabel, fake, value):
+    relabel("--uci", fake.path, "--uci-option", f"wild={value}", "--workers", 1, "--where", "ply < 12")
+    assert (fake.folder / "options").read_text() == "setoption name Wild value false\n"
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [("cheat", "it gave an illegal bestmove"), ("die", r"it died, after writing '\x1b[31mthinking'")],
+)
+def test_a_failure_is_named_and_the_engines_own_text_is_escaped(fake, source, some, fault, cause):
+    fake.misbehave(f"{fault} {some.fens()[3]}")
+    words = ["relabel", source, source.with_name("out.binpack"), "--uci", fake.path, "--workers", "1"]
+    run = subprocess.run([sys.executable, "-m", "datapipe", *words], cwd=ROOT, capture_output=True, text=True)
+    assert (run.returncode, cause in run.stderr, "\x1b" in run.stderr) == (1, True, False), run.stderr
 
 
 def test_a_program_that_ends_at_once_is_no_engine(command, fake, source):

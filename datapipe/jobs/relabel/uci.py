@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import contextlib
+import logging
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -21,6 +22,14 @@ from datapipe.jobs.relabel.scorer import Scored
 ROWS_A_TASK = 16  # A task is saved when it ends, and a deep search takes seconds.
 _MATE = 32000
 _TRIES = 3
+_MOST_QUOTED = 200  # Characters of an engine's standard error.
+_SWITCH_VALUES = {
+    **dict.fromkeys(("true", "1", "on", "yes"), True),
+    **dict.fromkeys(("false", "0", "off", "no"), False),
+}
+
+# Where a program has set up no logging, Python would print what python-chess logs of an engine's output.
+logging.getLogger("chess.engine").addHandler(logging.NullHandler())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +56,19 @@ def _as_number(score: chess.engine.Score) -> int:
     return max(_MATE - (2 * moves - 1), LOWEST_MATE) if moves > 0 else -max(_MATE + 2 * moves, LOWEST_MATE)
 
 
+def _configuration(process: chess.engine.SimpleEngine, given: dict[str, str]) -> dict[str, chess.engine.ConfigValue]:
+    """The options to set. python-chess takes any text but "false" for true, so it gets switches as booleans."""
+    known = process.options
+    defaults = {name: value for name, value in (("Threads", 1), ("UCI_AnalyseMode", True)) if name in known}
+    chosen: dict[str, chess.engine.ConfigValue] = {}
+    for name, text in given.items():
+        is_switch = name in known and known[name].type == "check"
+        if is_switch and text.lower() not in _SWITCH_VALUES:
+            raise chess.engine.EngineError(f"its option {name} must be true or false, not {text!r}")
+        chosen[known[name].name if name in known else name] = _SWITCH_VALUES[text.lower()] if is_switch else text
+    return defaults | chosen
+
+
 class UciScorer:
     """One engine process. With `pass_over`, a position on which it keeps failing gets no score, and is no error."""
 
@@ -55,6 +77,7 @@ class UciScorer:
         self._process: chess.engine.SimpleEngine | None = None
         self._closed = False
         self._restarts = 0
+        self._complaint = ""  # The last line that the running engine wrote to standard error.
         Positions(empty_rows(0)).fens()  # Compiles the kernel that writes FENs before any worker thread needs it.
 
     def settings(self) -> dict[str, Any]:
@@ -93,7 +116,8 @@ class UciScorer:
         process, limit = self._running(), chess.engine.Limit(nodes=self._search.nodes, depth=self._search.depth)
         with self._watched(process):
             # A new game clears the engine's tables, so that earlier positions leave no trace in this one's score.
-            info = process.analyse(board, limit, game=object(), info=chess.engine.INFO_SCORE)
+            # Only `play` raises for an illegal best move; `analyse` would wait for ever.
+            info = process.play(board, limit, game=object(), info=chess.engine.INFO_SCORE).info
             if "score" not in info:
                 raise chess.engine.EngineError("its search gave no score")
         return _as_number(info["score"].relative)
@@ -116,7 +140,9 @@ class UciScorer:
             if hung.is_set():
                 raise _Failure(f"did not answer in {self._search.timeout:g} seconds; see --timeout") from None
             died = isinstance(error, chess.engine.EngineTerminatedError | concurrent.futures.CancelledError)
-            raise _Failure("died" if died else f"went wrong: {error}") from None
+            if error.args and isinstance(error.args[0], ValueError):
+                raise _Failure(f"gave an illegal bestmove ({error})") from None
+            raise _Failure(f"died{self._last_words()}" if died else f"went wrong: {error}") from None
         finally:
             timer.cancel()
 
@@ -130,24 +156,33 @@ class UciScorer:
         return process
 
     def _start(self) -> chess.engine.SimpleEngine:
-        search = self._search
+        search, scorer, self._complaint = self._search, self, ""
+
+        class Protocol(chess.engine.UciProtocol):
+            def error_line_received(self, line: str) -> None:
+                scorer._complaint = line.strip() or scorer._complaint
+
         try:
             with contextlib.ExitStack() as cleanup:
                 # In a process group of its own, the engine does not get the terminal's Ctrl-C and seem to have died.
-                process = chess.engine.SimpleEngine.popen_uci(search.path, timeout=search.timeout, setpgrp=True)
+                process = chess.engine.SimpleEngine.popen(Protocol, search.path, timeout=search.timeout, setpgrp=True)
                 cleanup.callback(process.close)
-                process.configure(({"Threads": 1} if "Threads" in process.options else {}) | search.options)
+                process.configure(_configuration(process, search.options))
                 cleanup.pop_all()
                 return process
         except TimeoutError:
             cause = f"it did not answer as a UCI engine in {search.timeout:g} seconds"
         except chess.engine.EngineTerminatedError:
-            cause = "it ended without answering as a UCI engine"
+            cause = f"it ended without answering as a UCI engine{self._last_words()}"
         except OSError as error:
             cause = error.strerror or str(error)
         except chess.engine.EngineError as error:
             cause = str(error)
         raise RunError(f"{search.path}: cannot start the engine: {cause}")
+
+    def _last_words(self) -> str:
+        """The end of a message. Quoting the engine's text also escapes whatever a terminal would act on."""
+        return f", after writing {self._complaint[:_MOST_QUOTED]!r}" if self._complaint else ""
 
     def _stop(self) -> None:
         process, self._process = self._process, None
