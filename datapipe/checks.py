@@ -7,7 +7,7 @@ from collections.abc import Collection
 from typing import Any
 
 
-def whole_number(name: str, value: Any, least: int, most: float = math.inf) -> int:
+def whole_number(name: str, value: Any, least: float, most: float = math.inf) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise TypeError(f"{name} must be a whole number, not {value!r}")
     return int(_within(name, int(value), least, most))

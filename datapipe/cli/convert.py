@@ -57,7 +57,7 @@ def _share(text: str) -> float:
 
 def _holdout_output(arguments: argparse.Namespace, share: float) -> str | None:
     """A recipe's holdout gets a file only if a flag asks for one."""
-    from datapipe.jobs.convert.outputs import is_stream, tagged
+    from datapipe.files.outputs import is_stream, tagged
 
     if not (arguments.holdout or arguments.holdout_out):
         return None
@@ -83,8 +83,8 @@ def _sources(recipe: "Stream") -> list[Source]:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from datapipe.files.outputs import is_stream
     from datapipe.jobs.convert.conversion import Conversion
-    from datapipe.jobs.convert.outputs import is_stream
     from datapipe.jobs.convert.run import convert
     from datapipe.runtime.pool import thread_count
     from datapipe.stream.match import as_match

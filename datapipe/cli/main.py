@@ -17,9 +17,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn
 
 from datapipe import __version__
-from datapipe.cli.options import UsageError
 from datapipe.cli.output import printable
-from datapipe.errors import DataError, RunError
+from datapipe.errors import DataError, RunError, UsageError
 from datapipe.io.urls import without_tokens
 
 COMMANDS = {

@@ -3,33 +3,22 @@
 import argparse
 import contextlib
 import functools
-import os
-from collections.abc import Iterable, Iterator
+import sys
 from typing import Any
 
-from datapipe.errors import DataError, RunError
-from datapipe.formats.table import SUFFIXES
-
-
-class UsageError(Exception):
-    """The command line is wrong, which is exit status 2."""
-
-
-@contextlib.contextmanager
-def usage_errors() -> Iterator[None]:
-    """Inside this, an option that the library refuses is a usage error."""
-    try:
-        yield
-    except DataError:
-        raise
-    except ValueError as error:
-        raise UsageError(str(error)) from None
+from datapipe.errors import UsageError as UsageError
+from datapipe.errors import usage_errors as usage_errors
+from datapipe.files.guard import check_outputs as check_outputs
+from datapipe.jobs.options import ReadingOptions
+from datapipe.options import Option, declared
 
 
 class Noted(argparse.Action):
     """Stores a flag's value, or with `nargs=0` its `const`, and notes that the user gave it, to override a recipe."""
 
     def __call__(self, parser: Any, arguments: argparse.Namespace, value: Any, flag: str | None = None) -> None:
+        if self.nargs is None and self.default == ():  # The flag is given once for each item of a list.
+            value = (*getattr(arguments, self.dest), value)
         setattr(arguments, self.dest, self.const if self.nargs == 0 else value)
         arguments.noted = {*getattr(arguments, "noted", ()), self.dest}
 
@@ -46,39 +35,49 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str], *, force: bool) -> None:
-    """Refuse before the work what could not, or must not, be written after it."""
-    taken = set(map(os.path.realpath, inputs))
-    for path in filter(None, outputs):
-        real = os.path.realpath(path)
-        if real in taken:
-            raise UsageError(f"{path}: an output cannot also be an input or another output")
-        if os.path.isdir(real) or not os.path.isdir(os.path.dirname(real)):
-            raise RunError(f"{path}: an output must be a file in a folder that exists")
-        if os.path.exists(real) and not force:
-            raise RunError(f"{path}: already exists; --force replaces it")
-        taken.add(real)
+def _value(one: Option, text: str) -> Any:
+    """A flag's text as the first of its option's types that takes it."""
+    value: Any = text
+    for number in (int, float):
+        if number in one.types and value is text:
+            with contextlib.suppress(ValueError):
+                value = number(text)
+    try:
+        return text if one.default == () else one.checked(value, "")
+    except (TypeError, ValueError) as error:
+        raise argparse.ArgumentTypeError(str(error).strip()) from None
+
+
+def add_options(parser: argparse.ArgumentParser, options: type) -> None:
+    """A flag for each option that a dataclass declares."""
+    groups: dict[str | None, Any] = {None: parser}
+    for one in declared(options):
+        if one.heading not in groups:
+            groups[one.heading] = parser.add_argument_group(one.heading)
+        details: dict[str, Any] = {"dest": one.name, "action": Noted, "default": one.default, "help": one.help}
+        if bool in one.types:
+            details |= {"nargs": 0, "const": True}
+        else:
+            details["type"] = functools.partial(_value, one)
+            details["metavar"] = f"{{{','.join(one.choices)}}}" if one.choices else one.metavar
+            details["nargs"] = "+" if one.default == () and not one.repeated else None
+            details["help"] += "" if one.default in (None, ()) else f" ({one.default})"
+        groups[one.heading].add_argument(one.flag or f"--{one.name.replace('_', '-')}", **details)
+
+
+def keywords(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The options that the user gave, for a command's function. It shows a bar if a terminal is there to see it."""
+    return {name: getattr(arguments, name) for name in getattr(arguments, "noted", ())} | {
+        "progress": sys.stderr.isatty()
+    }
 
 
 def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
 
 
-def add_reading(parser: argparse.ArgumentParser, *, on_error: bool = True) -> None:
-    add = functools.partial(parser.add_argument_group("reading").add_argument, action=Noted)
-    add("--from", dest="format", metavar="FORMAT", help=f"override the inputs' suffixes: {', '.join(SUFFIXES)}")
-    add("--lossy", nargs=0, const=True, default=False, help="clamp or drop what does not fit, and count it")
-    add("--score-scale", type=float, default=1.0, metavar="X", help="multiply scores, but not mates")
-    add("--book-score", choices=("white", "mover"), default="white", help="whose score ends 'FEN [1.0] 150' (white)")
-    add("--columns", metavar="NAMES", help="a table's columns: fen,score,result or fen=Board,score=Eval")
-    add(
-        "--view",
-        choices=("white", "mover"),
-        help="the point of view of a table's scores and results, and of a bare number in a PGN comment (in PGN: mover)",
-    )
-    if on_error:
-        add("--on-error", choices=("raise", "skip"), default="raise", help="stop at damage (raise), or pass over it")
-    add("--threads", type=positive, metavar="N", help="worker threads (one for each core, up to 32)")
+def add_reading(parser: argparse.ArgumentParser) -> None:
+    add_options(parser, ReadingOptions)
 
 
 def add_skip(group: Any, preset: str) -> None:

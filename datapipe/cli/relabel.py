@@ -87,7 +87,7 @@ def _print_summary(report: dict[str, Any]) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from datapipe.jobs.convert.outputs import is_stream
+    from datapipe.files.guard import is_stream
     from datapipe.jobs.relabel.run import Relabelling, count_positions, relabel
     from datapipe.jobs.relabel.workers import Workers
     from datapipe.runtime.pool import MAX_THREADS, thread_count

@@ -12,6 +12,7 @@ from datapipe.board.order import first_clean_cut, mark_order
 from datapipe.files.source import Source
 from datapipe.formats.base import Cutter, Decoded
 from datapipe.formats.cutting import GameCutter
+from datapipe.formats.options import ReadOptions
 from datapipe.formats.recognise import HEAD_BYTES, format_advice
 from datapipe.formats.scale import scale_scores
 from datapipe.formats.sequential import cut_through, line_ends
@@ -26,6 +27,7 @@ from datapipe.io.seal_names import seal_path
 from datapipe.io.segment import Fault, Segment
 from datapipe.io.urls import is_url, shown
 from datapipe.jit.compile import compile_kernels
+from datapipe.options import declared
 from datapipe.runtime.arena import Arena
 from datapipe.runtime.pool import ThreadPool
 
@@ -34,6 +36,7 @@ SegmentLoader = Callable[[], Segment]
 _STEP = 1 << 20
 _MOST_FETCHED_FOR_A_LINE = 16 << 20  # Farther into a remote file, a fault is placed by its offset.
 _OPENED_AT_ONCE = 16
+_ALWAYS_IN_FINGERPRINT = ("lossy", "score_scale", "book_score", "columns", "view")
 
 
 class DataFile:
@@ -70,8 +73,9 @@ class DataFile:
         options = f"{self.format_name} {source.lossy} {source.score_scale} {source.book_score}"
         if source.columns or source.view:
             options += f" {source.columns} {source.view}"
-        if source.decisive != Source.decisive:
-            options += f" {source.decisive}"
+        for one in declared(ReadOptions):  # Any other counts only where it is set, so that stored states still fit.
+            if one.name not in _ALWAYS_IN_FINGERPRINT and getattr(source, one.name) != one.default:
+                options += f" {one.name}={getattr(source, one.name)}"
         return xxh3_64_hexdigest(options.encode() + self._stored.sample())
 
     def identity(self) -> str:

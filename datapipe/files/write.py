@@ -17,7 +17,8 @@ from datapipe.formats.capacity import Misfit, count_dropped, dropped, fit_rows
 from datapipe.formats.table import identify, load_format
 from datapipe.io.damage import warn
 from datapipe.io.paths import PathLike
-from datapipe.io.sink import Sink, open_output, refuse_url
+from datapipe.io.sink import Sink, open_output
+from datapipe.io.urls import refuse_url
 from datapipe.jit.compile import compile_kernels, kernel
 from datapipe.runtime.arena import Arena
 from datapipe.runtime.pool import Job, ThreadPool, thread_count

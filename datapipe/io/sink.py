@@ -11,18 +11,12 @@ from collections.abc import Iterator
 from typing import Any, BinaryIO, Protocol
 
 from datapipe.atomic import whole_file
-from datapipe.errors import RunError
 from datapipe.io.seal import remove_seal
 from datapipe.io.seekable import SeekableCompressor
-from datapipe.io.urls import is_url, shown
+from datapipe.io.urls import refuse_url
 from datapipe.io.zip import ZipCompressor
 
 _GZIP_HEADER = 16  # Added to the window's bits. That header holds no name and no time.
-
-
-def refuse_url(path: str) -> None:
-    if is_url(path):
-        raise RunError(f"{shown(path)}: a URL can only be read; write to a file, and upload that")
 
 
 @contextlib.contextmanager

@@ -2,6 +2,8 @@
 
 import re
 
+from datapipe.errors import RunError
+
 _SCHEME = r"[A-Za-z][A-Za-z0-9+.-]{1,31}"  # Two letters at least, since `C://data` is a path on Windows.
 _URL = re.compile(rf"(?:{_SCHEME}::)*{_SCHEME}://")  # fsspec joins file systems with `::`.
 _URL_IN_TEXT = re.compile(rf"{_SCHEME}://[^\s'\"<>]*")
@@ -39,3 +41,8 @@ def with_suffix(url: str, suffix: str) -> str:
 def without_tokens(text: str) -> str:
     """A message from elsewhere, with each URL in it as `shown` gives it."""
     return _URL_IN_TEXT.sub(lambda url: shown(url[0]), text)
+
+
+def refuse_url(path: str) -> None:
+    if is_url(path):
+        raise RunError(f"{shown(path)}: a URL can only be read; write to a file, and upload that")

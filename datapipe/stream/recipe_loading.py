@@ -211,3 +211,21 @@ def read_recipe(path: PathLike) -> dict[str, Any]:
     if "paths" not in options and stages and all("paths" in stage for stage in stages):
         options["paths"] = stages[0]["paths"]
     return options
+
+
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings(item)
+    elif isinstance(value, str) and value not in ("", "-"):
+        yield value
+
+
+def files_named(path: PathLike) -> list[str]:
+    """Every string in the recipe, taken as a path. So its sources, models and targets are all among these."""
+    with errors_in(path):
+        return (
+            [from_recipe(text, folder_of(path)) for text in _strings(read_toml(path, "a recipe"))]
+            if os.path.isfile(path)
+            else []
+        )

@@ -4,7 +4,7 @@ import os
 import tempfile
 from dataclasses import dataclass
 
-from datapipe.jobs.convert.outputs import is_stream
+from datapipe.files.outputs import is_stream
 from datapipe.jobs.convert.piles import Workspace
 from datapipe.rules.skip import as_skip
 from datapipe.stream.options import StreamOptions

@@ -5,9 +5,9 @@ import os
 import re
 
 from datapipe.board.record import Rows, empty_rows
+from datapipe.files.outputs import Outputs, tagged
 from datapipe.jit.compile import compile_kernels
 from datapipe.jobs.convert.games import game_starts, mark_game_starts
-from datapipe.jobs.convert.outputs import Outputs, tagged
 
 
 class Parts(contextlib.ExitStack):
@@ -18,9 +18,9 @@ class Parts(contextlib.ExitStack):
         self._outputs, self._path, self._size = outputs, path, size
         self._count, self._filled, self._last = 0, 0, empty_rows(0)
         compile_kernels(mark_game_starts)
-        outputs.claim(tagged(path, "00000"))
+        outputs.guard.check(tagged(path, "00000"))
         for earlier in self.on_disk():
-            outputs.claim(earlier)
+            outputs.guard.check(earlier)
         self._next()
 
     def on_disk(self) -> list[str]:

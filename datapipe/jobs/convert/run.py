@@ -7,11 +7,12 @@ from typing import Any
 
 from datapipe.board.record import Rows, fields
 from datapipe.files.file import DataFile
+from datapipe.files.guard import Guard
+from datapipe.files.outputs import Outputs
 from datapipe.files.write import listed_counts
 from datapipe.io.damage import warn
 from datapipe.jobs.convert.conversion import Conversion
 from datapipe.jobs.convert.meter import Meter
-from datapipe.jobs.convert.outputs import Outputs
 from datapipe.jobs.convert.parts import Parts
 from datapipe.jobs.convert.reading import HELD_OUT, Reading
 from datapipe.jobs.convert.shuffle import shuffled
@@ -31,9 +32,8 @@ def convert(files: list[DataFile], job: Conversion, meter: Meter) -> dict[str, A
     """Return the report."""
     recipe = job.recipe
     filter = Filter(skip=recipe.skip, match=recipe.match, seed=recipe.seed) if job.has_rules_or_match else None
-    outputs = Outputs(
-        files, format=job.format, lossy=job.lossy, drop_unfit=job.drop_unfit, force=job.force, threads=job.threads
-    )
+    guard = Guard([file.path for file in files], force=job.force)
+    outputs = Outputs(guard, format=job.format, lossy=job.lossy, drop_unfit=job.drop_unfit, threads=job.threads)
     with outputs, contextlib.ExitStack() as stack:
         parts = stack.enter_context(Parts(outputs, job.output, job.part_size)) if job.part_size else None
         main = parts or stack.enter_context(outputs.open(job.output))

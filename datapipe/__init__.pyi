@@ -1,0 +1,23 @@
+# The public names. `lazy_loader` reads this file, and so do type checkers.
+
+from .board.positions import Positions as Positions
+from .errors import DataError as DataError
+from .errors import DataWarning as DataWarning
+from .features.encode import encode as encode
+from .features.king_buckets import KingBuckets as KingBuckets
+from .features.own import FeatureSet as FeatureSet
+from .files.read import read as read
+from .files.source import Source as Source
+from .files.write import write as write
+from .jobs.check.run import check as check
+from .rules.keys import Key as Key
+from .rules.skip import Skip as Skip
+from .sample import sample_path as sample_path
+from .sampling.subsample import subsample as subsample
+from .stream.batch import Batch as Batch
+from .stream.batch import MoverBatch as MoverBatch
+from .stream.iterator import Batches as Batches
+from .stream.match import Match as Match
+from .stream.recipe import Stream as Stream
+
+__version__: str
