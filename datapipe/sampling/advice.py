@@ -1,12 +1,13 @@
-"""What limits the yield of a match, in plain words."""
+"""What keeps a match from its target or limits its yield, in plain words."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from datapipe.jit.compile import Float64Array, Int64Array
 from datapipe.sampling.quotas import Limits, quotas
-from datapipe.sampling.targets import shares
+from datapipe.sampling.targets import distance, shares
 
 NOTABLE_MASS = 0.05
 """Bins without rows are warned of when they hold more than this share of the target."""
@@ -14,6 +15,12 @@ NOTABLE_MASS = 0.05
 
 def _delivered(have: Int64Array, wanted: Float64Array, limits: Limits) -> float:
     return float(quotas(have, wanted, **limits._asdict()).sum() / have.sum())
+
+
+def scarcest_bin(have: Int64Array, wanted: Float64Array, limits: Limits) -> int:
+    found = shares(have)
+    lacking = _delivered(have, wanted, limits) * wanted - limits.max_copies * found
+    return int(np.argmax(lacking if lacking.max() > 0 else wanted / np.maximum(found, 1e-12)))
 
 
 def yield_advice(have: Int64Array, wanted: Float64Array, limits: Limits, label: Callable[[int], str]) -> str:
@@ -26,9 +33,7 @@ def yield_advice(have: Int64Array, wanted: Float64Array, limits: Limits, label: 
                 f"the survivors, and the match delivers {delivered:.1%}. Only a lower number would give more."
             )
         return f"No bin limits the yield: the match delivers {delivered:.1%} as many rows as there are survivors."
-    found = shares(have)
-    lacking = delivered * wanted - limits.max_copies * found
-    scarce = int(np.argmax(lacking if lacking.max() > 0 else wanted / np.maximum(found, 1e-12)))
+    found, scarce = shares(have), scarcest_bin(have, wanted, limits)
     tolerance, copies = min(max(0.05, 2 * limits.tolerance), 1), 2 * limits.max_copies
     looser = _delivered(have, wanted, limits._replace(tolerance=tolerance))
     more_copies = _delivered(have, wanted, limits._replace(max_copies=copies))
@@ -48,3 +53,36 @@ def absent_bins_warning(unserved: Float64Array, label: Callable[[int], str]) -> 
         f"{label(int(np.argmax(unserved)))}, so only the others are matched. "
         "Add data with such positions, or choose another target"
     )
+
+
+class MatchOutcome(NamedTuple):
+    """How a match has fared so far. The arrays are by bin."""
+
+    have: Int64Array  # Survivors.
+    mass: Float64Array  # Delivered rows, or their weights.
+    wanted: Float64Array
+    limits: Limits
+    label: Callable[[int], str]
+    picks: bool  # Otherwise it weighs.
+    is_exact: bool  # Otherwise it aims at nnue-pytorch's mix.
+
+
+class Advice:
+    """A match's warnings. Each remedy names an option of `Match`; users without those need a subclass."""
+
+    def low_yield(self, outcome: MatchOutcome) -> list[str]:
+        return [yield_advice(outcome.have, outcome.wanted, outcome.limits, outcome.label)]
+
+    def missed_target(self, outcome: MatchOutcome) -> list[str]:
+        got, wanted = shares(outcome.mass), outcome.wanted
+        bin = int(np.argmax(wanted - got))
+        remedy = "raise max_copies, lower min_keep" if outcome.picks else "raise max_weight"
+        message = (
+            f"the distance from the target is {distance(outcome.mass, wanted):.3f}, past the tolerance of "
+            f"{outcome.limits.tolerance:g}: {outcome.label(bin)} is {got[bin]:.2%} of the rows and should be "
+            f"{wanted[bin]:.2%}. Add data with such positions, {remedy}, or give that bin less weight"
+        )
+        return [". ".join([message, *self.low_yield(outcome)]) if outcome.picks else message]
+
+    def absent_bins(self, unserved: Float64Array, label: Callable[[int], str]) -> list[str]:
+        return [absent_bins_warning(unserved, label)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,6 +12,7 @@ from datapipe.board.positions import Positions, rows_of
 from datapipe.jit.compile import Float64Array, Int64Array
 from datapipe.rules.keys import JointKey, KeyPart, joint_key
 from datapipe.rules.skip import Skip
+from datapipe.sampling.advice import Advice
 from datapipe.sampling.quotas import Limits
 from datapipe.sampling.subsample import check_limits
 from datapipe.sampling.targets import PIECE_COUNT_TARGETS, TARGET_NAMES, checked_weights, nnue_pytorch_mix, shares
@@ -39,6 +40,7 @@ class Match:
     mix: str = "exact"
     """`"nnue-pytorch"` aims at what that loader really delivers for the target, which is less of the scarce bins."""
     _key: JointKey = field(init=False, repr=False, compare=False)
+    advice: ClassVar[Advice] = Advice()
 
     def __post_init__(self) -> None:
         checks.one_of("mode", self.mode, ("pick", "weigh"))

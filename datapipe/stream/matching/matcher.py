@@ -4,7 +4,7 @@ import numpy as np
 
 from datapipe.jit.compile import Float64Array, Int64Array, Int64Table
 from datapipe.rules.skip import Skip
-from datapipe.sampling.advice import NOTABLE_MASS, absent_bins_warning, yield_advice
+from datapipe.sampling.advice import NOTABLE_MASS, MatchOutcome
 from datapipe.sampling.quotas import split_quotas
 from datapipe.sampling.targets import distance, shares
 from datapipe.stream.match import Match, key_of, limits_of, wanted_shares, weights_of
@@ -84,29 +84,18 @@ class Matcher:
         if not self._warned_of_target:
             if missed and (epoch_ended or place.missed >= _PATIENCE):
                 self._warned_of_target = self._warned_of_yield = True
-                return [self._missed_target_warning()]
+                return match.advice.missed_target(self._outcome())
             if self._unserved_share > max(match.tolerance, NOTABLE_MASS) and (
                 epoch_ended or place.buffers >= _PATIENCE
             ):
                 self._warned_of_target = self._warned_of_yield = True
-                return [absent_bins_warning(self._unserved, label)]
+                return match.advice.absent_bins(self._unserved, label)
         is_low = self.picks and place.taken.sum() < int(_LOW_YIELD * self._limits.ceiling * place.seen)
         if is_low and not missed and not self._warned_of_yield and (epoch_ended or place.buffers >= _TELLING_BUFFERS):
             self._warned_of_yield = True
-            return [self._advice()]
+            return match.advice.low_yield(self._outcome())
         return []
 
-    def _advice(self) -> str:
-        return yield_advice(self._progress.tally.available, self.wanted, self._limits, key_of(self._match).label)
-
-    def _missed_target_warning(self) -> str:
-        match, mass = self._match, self._progress.place.mass
-        got = shares(mass)
-        bin = int(np.argmax(self.wanted - got))
-        remedy = "raise max_weight" if match.mode == "weigh" else "raise max_copies, lower min_keep"
-        message = (
-            f"the distance from the target is {distance(mass, self.wanted):.3f}, past the tolerance of "
-            f"{match.tolerance:g}: {key_of(match).label(bin)} is {got[bin]:.2%} of the rows and should be "
-            f"{self.wanted[bin]:.2%}. Add data with such positions, {remedy}, or give that bin less weight"
-        )
-        return message if match.mode == "weigh" else f"{message}. {self._advice()}"
+    def _outcome(self) -> MatchOutcome:
+        have, mass, label = self._progress.tally.available, self._progress.place.mass, key_of(self._match).label
+        return MatchOutcome(have, mass, self.wanted, self._limits, label, self.picks, self._match.mix == "exact")
