@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from datapipe.board import measures, notation, record
+from datapipe.board import measures, move_fields, notation, record
 from datapipe.board.labels import set_labels
-from datapipe.board.record import Rows, fields, load_board
+from datapipe.board.move_fields import move_field
+from datapipe.board.record import Rows, fields, load_board, load_label
 from datapipe.jit.bits import popcount
 from datapipe.jit.compile import Float32Array, Int64Array, kernel
 
@@ -31,6 +32,12 @@ def measure_rows(rows: Rows, which: int, values: Int64Array) -> None:
             values[row] = min(measures.phase(board), 24)
         else:
             values[row] = measures.king_bucket(board, board.turn)[0]
+
+
+@kernel
+def measure_moves(rows: Rows, field: int, values: Float32Array) -> None:
+    for row in range(len(rows)):
+        values[row] = move_field(load_board(rows, row), load_label(rows, row).move, field)
 
 
 class Positions:
@@ -129,6 +136,40 @@ class Positions:
         """HalfKAv2_hm's bucket, 0 to 31, for the mover's king."""
         return self._measured(_KING_BUCKET)
 
+    @property
+    def has_move(self) -> NDArray[np.bool_]:
+        return np.not_equal(fields(self._rows)["move"], record.NO_MOVE)
+
+    @property
+    def in_check(self) -> NDArray[np.bool_]:
+        """Whether the mover is."""
+        return np.equal(self._of_move(move_fields.IN_CHECK), 1)
+
+    @property
+    def is_capture(self) -> Float32Array:
+        """1 if the move captures, en passant included, and 0 if not; NaN where there is no move."""
+        return self._of_move(move_fields.IS_CAPTURE)
+
+    @property
+    def is_promotion(self) -> Float32Array:
+        """1, 0 or NaN, as in `is_capture`."""
+        return self._of_move(move_fields.IS_PROMOTION)
+
+    @property
+    def is_en_passant(self) -> Float32Array:
+        """1, 0 or NaN, as in `is_capture`."""
+        return self._of_move(move_fields.IS_EN_PASSANT)
+
+    @property
+    def is_castling(self) -> Float32Array:
+        """1, 0 or NaN, as in `is_capture`."""
+        return self._of_move(move_fields.IS_CASTLING)
+
+    @property
+    def see(self) -> Float32Array:
+        """What the move gains by static exchange, with a pawn as 100; NaN where there is no move."""
+        return self._of_move(move_fields.SEE)
+
     def pieces(self, piece_type: int, color: bool) -> NDArray[np.uint64]:
         """Bitboards, for python-chess's piece types and colours: `pieces(chess.PAWN, chess.WHITE)`."""
         if not record.PAWN <= piece_type <= record.KING:
@@ -142,6 +183,11 @@ class Positions:
     def _measured(self, which: int) -> Int64Array:
         values = np.empty(len(self), np.int64)
         measure_rows(self._rows, which, values)
+        return values
+
+    def _of_move(self, field: int) -> Float32Array:
+        values = np.empty(len(self), np.float32)
+        measure_moves(self._rows, field, values)
         return values
 
 

@@ -23,7 +23,8 @@ from datapipe.jit.vectors import LANES
 TILE_ROWS = 256  # Small enough to stay in the first-level cache.
 _STRIDE = TILE_ROWS + 8  # Keeps a row's words in different cache sets.
 _TAGS = ROW_WORDS * _STRIDE  # Beside each row is a number that says where it came from.
-TILE_WORDS = _TAGS + _STRIDE
+_PAWN_FACTORS = _TAGS + _STRIDE  # Filled only if some source has a pawn of its own.
+TILE_WORDS = _PAWN_FACTORS + _STRIDE
 
 
 def _aligned(count: int) -> Int64Array:
@@ -84,6 +85,17 @@ def tile_tag(tile: Int64Array, at: int) -> int:
 
 
 @inline
+def put_pawn_factor(tile: Int64Array, at: int, factor: int) -> None:
+    store64(tile, at + _PAWN_FACTORS, factor)
+
+
+@inline
+def get_pawn_factors(tile: Int64Array, at: int) -> Word:
+    """For a group of rows."""
+    return load_group(tile, at + _PAWN_FACTORS)
+
+
+@inline
 def look_up_score(tile: Int64Array, at: int, scores: Int16Array, first: int) -> int:
     """Replace a row's score by its entry in a table that starts at `first` and has one for any 16 bits. Return it."""
     label = load64(tile, at + 4 * _STRIDE)
@@ -122,4 +134,5 @@ def put_rows(address: int, count: int, salt: int, tag: int, tile: Int64Array) ->
     used = (count + LANES - 1) & -LANES
     for at in range(count, used):
         tile[at + 5 * _STRIDE] = ABSENT << FLAGS_SHIFT
+        tile[at + _TAGS] = tag
     return used

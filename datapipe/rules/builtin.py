@@ -1,17 +1,17 @@
 """Applying the rules that `Skip` declares, to a vector of positions at a time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from datapipe.board.record import ABSENT, HAS_PLY, Rows, occupied
-from datapipe.board.tile import get_group, stream_row, tile_board, tile_tag
+from datapipe.board.tile import get_group, get_pawn_factors, stream_row, tile_board, tile_tag
 from datapipe.jit.bits import least, lowest_bit, popcount
 from datapipe.jit.compile import ByteArray, Int16Array, Int32Array, Int64Array, inline, routine
 from datapipe.jit.memory import gather, store8, store32
 from datapipe.jit.vectors import GROUP, lane_bits
-from datapipe.rules.chances import keep_table, logit_table, ply_table
+from datapipe.rules.chances import keep_table, logit_table, pawn_factors, ply_table, rescaled_score, usual_score
 from datapipe.rules.skip import NNUE_PYTORCH_RULES, RULES, VIRIFORMAT_RULES, Case, Skip, ViriformatCase, wdl_table
 from datapipe.sampling.draws import draw, draw_at
 
@@ -29,19 +29,21 @@ class RuleTables(NamedTuple):
     settings: Int64Array  # For each rule; 0 when it is off.
     by_ply: Int64Array
     logits: Int16Array
+    pawn_factors: Int64Array  # By source. If there are any, the caller puts each row's in the tile.
     uses_viriformat: bool  # Whether any of its rules is on.
     viriformat_key: int
     by_material: Int64Array
     by_piece_count: Int64Array
 
 
-def rule_tables(skip: Skip, key: int) -> RuleTables:
+def rule_tables(skip: Skip, key: int, pawns: Sequence[float]) -> RuleTables:
     settings = {name: rule.setting(getattr(skip, name)) for name, rule in RULES.items()}
     return RuleTables(
         key,
         np.array(list(settings.values()), np.int64),
         ply_table(skip.opening),  # type: ignore[arg-type]
         logit_table(),
+        pawn_factors(pawns),
         any(settings[name] for name in VIRIFORMAT_RULES),
         draw(key, "viriformat"),
         wdl_table(skip),
@@ -99,7 +101,10 @@ def apply_rules(tables: RuleTables, tile: Int64Array, used: int, counts: Int64Ar
             board, label = get_group(tile, at)
             of_ply = gather(tables.by_ply, least(label.ply, len(tables.by_ply) - 1))
             luck, has_ply = draw_at(tables.key, label.place), label.flags & HAS_PLY != 0
-            case = Case(board, label, has_ply, luck, of_ply, tables.logits)
+            score = usual_score(label.score)
+            if len(tables.pawn_factors):
+                score = rescaled_score(label.score, get_pawn_factors(tile, at))
+            case = Case(board, label, has_ply, score, luck, of_ply, tables.logits)
             alive |= _passing(case, lane_bits(label.flags & ABSENT == 0), tables.settings, counts) << (at - start)
         if tables.uses_viriformat:
             alive = _apply_viriformat(tables, tile, start, min(start + 64, used), alive, counts)

@@ -9,30 +9,51 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
+from datapipe.board.measures import PAWN_VALUE
 from datapipe.board.record import DRAW, LOSS, WIN
 from datapipe.jit.bits import greatest, least, shr, sign_extend16
-from datapipe.jit.compile import Int16Array, Int64Array, Word, inline
+from datapipe.jit.compile import Float64Array, Int16Array, Int64Array, Word, inline
 from datapipe.jit.memory import gather
 from datapipe.jit.vectors import where
 
 _LOGIT_BITS, _KEEP_BITS, _COIN_BITS = 12, 20, 32
 _SCORE_BITS, _LOGIT_FRACTION = 4, 10
-_SCORE_UNITS = 208 / 100
-_HIGHEST_SCORE = round(2000 * _SCORE_UNITS)
+_FACTOR_BITS = 16
+_SCORE_UNITS = PAWN_VALUE / 100
+_HIGHEST_CENTIPAWNS = 2000
+_HIGHEST_SCORE = round(_HIGHEST_CENTIPAWNS * _SCORE_UNITS) << _SCORE_BITS
 _LAST_MODEL_PLY = 240
 _MOST_MATERIAL = 9 * 64
 _FINE_SCORE_BITS = 12  # A user's own model may be in small units.
 _LARGEST_TERM = 1 << 18  # A model's a and b are cut to this, which is far past any score.
 
 
+def _model_terms(ply: Int64Array) -> tuple[Float64Array, Float64Array]:
+    """The a and b of nnue-pytorch's model of results, in hundredths of a pawn."""
+    m = np.minimum(ply, _LAST_MODEL_PLY) / 64
+    a = ((-3.68389304 * m + 30.07065921) * m - 60.52878723) * m + 149.53378557
+    b = 1.5 * (((-2.0181857 * m + 15.85685038) * m - 29.83452023) * m + 47.59078827)
+    return a, b
+
+
+def result_chances(centipawns: Float64Array, ply: Int64Array, result: Float64Array) -> Float64Array:
+    """By that model, in floats. A result is -1, 0 or 1."""
+    (a, b), x = _model_terms(ply), centipawns.clip(-_HIGHEST_CENTIPAWNS, _HIGHEST_CENTIPAWNS)
+    win, loss = 1 / (1 + np.exp((a - x) / b)), 1 / (1 + np.exp((a + x) / b))
+    return np.select([result > 0, result < 0], [win, loss], 1 - win - loss)
+
+
+def pawn_factors(pawns: Sequence[float]) -> Int64Array:
+    """For `rescaled_score`, from what a pawn is worth in each source. It is empty if none needs rescaling."""
+    needed = pawns if any(pawn != PAWN_VALUE for pawn in pawns) else []
+    return np.array([round(PAWN_VALUE / pawn * 2**_FACTOR_BITS) for pawn in needed], np.int64)
+
+
 def ply_table(opening: Sequence[tuple[float, float]] | None) -> Int64Array:
     """For each ply: the result model's a and b in 16 bits each, and then the opening curve's chance to keep."""
     plies, keeps = np.array(opening or [(0, 1)]).T
     ply = np.arange(max(_LAST_MODEL_PLY, int(plies[-1]) + 1) + 1)
-    m = np.minimum(ply, _LAST_MODEL_PLY) / 64
-    a = ((-3.68389304 * m + 30.07065921) * m - 60.52878723) * m + 149.53378557
-    b = 1.5 * (((-2.0181857 * m + 15.85685038) * m - 29.83452023) * m + 47.59078827)
-    a, b = (np.rint(value * _SCORE_UNITS * 2**_SCORE_BITS).astype(np.int64) for value in (a, b))
+    a, b = (np.rint(value * _SCORE_UNITS * 2**_SCORE_BITS).astype(np.int64) for value in _model_terms(ply))
     return a | b << 16 | keep_table(np.interp(ply, plies, keeps, right=1))
 
 
@@ -75,9 +96,21 @@ def _drawn_logit(logits: Int16Array, luck: Word) -> Word:
 
 
 @inline
-def drawn_result(score: Word, of_ply: Word, logits: Int16Array, luck: Word) -> Word:
+def usual_score(score: Word) -> Word:
+    """A score as `drawn_result` takes it, from a source with the usual pawn."""
+    return score << _SCORE_BITS
+
+
+@inline
+def rescaled_score(score: Word, pawn_factor: Word) -> Word:
+    """The same from any source."""
+    return (score * pawn_factor) >> (_FACTOR_BITS - _SCORE_BITS)
+
+
+@inline
+def drawn_result(model_score: Word, of_ply: Word, logits: Int16Array, luck: Word) -> Word:
     """A result with the model's chances. Comparing a logistic number with the bounds spares the exponentials."""
-    centre = least(greatest(score, -_HIGHEST_SCORE), _HIGHEST_SCORE) << _SCORE_BITS
+    centre = least(greatest(model_score, -_HIGHEST_SCORE), _HIGHEST_SCORE)
     drawn, margin = (_drawn_logit(logits, luck) * sign_extend16(shr(of_ply, 16))) >> _LOGIT_FRACTION, of_ply & 0xFFFF
     return where(drawn < centre - margin, WIN, where(drawn < centre + margin, DRAW, LOSS))
 

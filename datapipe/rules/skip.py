@@ -96,6 +96,7 @@ class Case(NamedTuple):
     board: Board
     label: Label
     has_ply: Word
+    model_score: Word  # For `drawn_result`.
     luck: Word  # Random bits.
     of_ply: Word  # The entry of `ply_table`.
     logits: Int16Array
@@ -185,7 +186,7 @@ class Skip:
             case.has_ply
             & (case.label.score != NO_SCORE)
             & (case.label.result != NO_RESULT)
-            & (drawn_result(case.label.score, case.of_ply, case.logits, case.luck) != case.label.result)
+            & (drawn_result(case.model_score, case.of_ply, case.logits, case.luck) != case.label.result)
         ),
     )
     """With the chance that a game with this score at this ply ends otherwise than it did."""

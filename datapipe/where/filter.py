@@ -10,6 +10,7 @@ import functools
 import numpy as np
 
 from datapipe.board import measures, record
+from datapipe.board.move_fields import MOVE_FIELDS, move_field
 from datapipe.board.record import Rows, load_board, load_label
 from datapipe.jit.bits import popcount
 from datapipe.jit.compile import BoolArray, Float64Array, Float64Table, Int64Table, compile_kernels, inline, kernel
@@ -24,6 +25,7 @@ _PIECE_COUNT, _SCORE, _RESULT, _PLY, _CLOCK, _HAS_SCORE, _HAS_RESULT, _HAS_PLY, 
         *("white_to_move", "material", "phase"),
     ),
 )
+_FIRST_MOVE_FIELD = syntax.FIELDS.index(MOVE_FIELDS[0])  # The others follow in their order.
 
 
 @inline
@@ -126,6 +128,9 @@ def _load(rows: Rows, field: int, out: Float64Array) -> None:
         _load_each(rows, _PIECE_COUNT, out)
     elif field == _PLY:
         _load_each(rows, _PLY, out)
+    elif field >= _FIRST_MOVE_FIELD:
+        for row in range(len(rows)):
+            out[row] = move_field(load_board(rows, row), load_label(rows, row).move, field - _FIRST_MOVE_FIELD)
     else:
         _load_each(rows, field, out)
 

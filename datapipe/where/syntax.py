@@ -19,6 +19,7 @@ FIELDS = (
     *("pawn_count", "knight_count", "bishop_count", "rook_count", "queen_count", "piece_count"),
     *("score", "result", "ply", "halfmove_clock", "has_score", "has_result", "has_ply"),
     *("white_to_move", "material", "phase", "king_bucket"),
+    *("has_move", "in_check", "is_capture", "is_promotion", "is_en_passant", "is_castling", "see"),
 )
 
 NUMBER, FIELD, ABS, NOT, ADD, SUBTRACT, MULTIPLY, DIVIDE, FLOOR_DIVIDE, MODULO, POWER = range(11)

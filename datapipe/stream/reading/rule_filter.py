@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from datapipe.board.positions import measure_rows
+from datapipe.board.positions import measure_moves, measure_rows
 from datapipe.board.record import ROW_BYTES, ROW_WORDS, Rows, fields
 from datapipe.board.tile import TILE_ROWS, new_tile
 from datapipe.files.source import Source
@@ -57,12 +57,18 @@ class RuleFilter:
     """Any thread may call it. A random rule's verdict on a position depends on the seed and its salted place alone."""
 
     def __init__(
-        self, stream: StreamOptions, sources: Mapping[int, Source], source_count: int, names: list[str], arena: Arena
+        self,
+        stream: StreamOptions,
+        sources: Mapping[int, Source],
+        source_count: int,
+        names: list[str],
+        arena: Arena,
+        pawns: Sequence[float] = (),  # By source. Without any, each has the usual pawn.
     ) -> None:
         match, skip = as_match(stream.match), as_skip(stream.skip)
         self.key, self.score_tables = key_of(match) if match else PIECE_COUNT, ScoreTables(sources.values())
         self._source_count, self.names, self._arena = source_count, names, arena
-        rules = rule_tables(rules_before(match, skip), draw(stream.seed, "rules"))
+        rules = rule_tables(rules_before(match, skip), draw(stream.seed, "rules"), pawns)
         self._settings = Settings(rules, self.score_tables.scores, float(stream.holdout), stream.split == "holdout")
         self._own = {name: own_rule(name, rule) for name, rule in dict(skip.rules).items()}
         self._where = where_filter(stream.where)
@@ -72,7 +78,9 @@ class RuleFilter:
         self._refines = bool(self._where or self._source_filters or self._own or self.key != PIECE_COUNT)
 
     def compile(self) -> None:
-        compile_kernels(find_survivors, count_into_bins, *([drop_rows, measure_rows] if self._refines else []))
+        compile_kernels(find_survivors, count_into_bins)
+        if self._refines:
+            compile_kernels(drop_rows, measure_rows, measure_moves)
 
     def filter_rows(self, rows: Rows, salt: int) -> Survivors:
         """The survivors keep their order, for which the rows' places must rise."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from datapipe.board.record import ROW_BYTES, ROW_WORDS, Rows
-from datapipe.board.tile import TILE_ROWS, is_present, look_up_score, put_rows, tile_tag
+from datapipe.board.tile import TILE_ROWS, is_present, look_up_score, put_pawn_factor, put_rows, tile_tag
 from datapipe.formats.binpack.decode import MISFIT, NO_ROOM
 from datapipe.formats.binpack.lanes import fill_tile, games_end, gather_spans, open_spans, spans_fit
 from datapipe.formats.scale import TABLE_SIZE, TOO_LARGE
@@ -100,6 +100,12 @@ def _scale_scores(tile: Int64Array, used: int, spans: Int64Table, scores: Int16A
 
 
 @routine
+def _note_pawns(tile: Int64Array, used: int, spans: Int64Table, pawn_factors: Int64Array) -> None:
+    for at in range(used if len(pawn_factors) else 0):
+        put_pawn_factor(tile, at, pawn_factors[spans[tile_tag(tile, at), SOURCE]])
+
+
+@routine
 def _filter_packed(
     spans: Int64Table, settings: Settings, scratch: Scratch, skipped: Int64Array, output: Output, kept: int, adds: bool
 ) -> int:
@@ -112,6 +118,7 @@ def _filter_packed(
         used = fill_tile(scratch.packed, spans, scratch.decoder, scratch.tile)
         if len(settings.scores) and not _scale_scores(scratch.tile, used, spans, settings.scores):
             return MISFIT
+        _note_pawns(scratch.tile, used, spans, settings.rules.pawn_factors)
         end = apply_rules(settings.rules, scratch.tile, used, skipped, output.kept, kept)
         kept = end if adds else kept
     return kept
@@ -178,6 +185,7 @@ def find_survivors(
         for first in range(0, span[READ], TILE_ROWS):
             size = min(TILE_ROWS, span[READ] - first)
             used = put_rows(span[START] + first * ROW_BYTES, size, span[SALT], number, tile)
+            _note_pawns(tile, used, spans, settings.rules.pawn_factors)
             kept = apply_rules(settings.rules, tile, used, output.skipped, output.kept, kept)
     end_streaming()
     for number in range(count):
