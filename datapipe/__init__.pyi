@@ -10,6 +10,7 @@ from .files.read import read as read
 from .files.source import Source as Source
 from .files.write import write as write
 from .jobs.check.run import check as check
+from .jobs.relabel.run import relabel as relabel
 from .rules.keys import Key as Key
 from .rules.skip import Skip as Skip
 from .sample import sample_path as sample_path

@@ -4,14 +4,16 @@ believable, such as a file with scores from the wrong side or on another scale. 
 import argparse
 import contextlib
 import functools
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from datapipe.cli.analysis_options import Report, add_analysis, print_reading, run_analysis, short_name
 from datapipe.cli.charts import print_paragraph
 from datapipe.cli.conclusions import SKIP_LINES, print_conclusion
-from datapipe.cli.options import positive
+from datapipe.cli.options import add_options, positive
 from datapipe.cli.output import print_table
-from datapipe.cli.uci_options import add_uci, search_from, uci_scale_from
+from datapipe.jobs.relabel.options import USUAL_SCALE, UciOptions
+from datapipe.options import declared, option
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -21,13 +23,18 @@ _DEPTH = 18
 _DISBELIEF = "disbelief: 0 as expected, 1 unrelated, 2 opposite"
 
 
+@dataclass(frozen=True, kw_only=True)
+class _CheckingEngine(UciOptions):
+    uci: str | None = option(None, f"check the listed positions with this engine, by default to depth {_DEPTH}", "PATH")
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--top", type=positive, default=10, metavar="N", help="games and positions to list (10)")
     parser.add_argument(
         "--find-splits", choices=("servers", "workers"), default="servers", help="who finds the trees' splits (servers)"
     )
     add_analysis(parser, model="a skip rule")
-    add_uci(parser, "check the listed positions with this engine", f"to depth {_DEPTH}")
+    add_options(parser, _CheckingEngine)
 
 
 def _file_row(file: Report) -> list[str]:
@@ -104,7 +111,8 @@ def _draw(drawing: "Figure", report: Report) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from datapipe.analysis import Analysis, AuditModel, audit
 
-    search, scale = search_from(arguments, depth=_DEPTH), uci_scale_from(arguments)
+    uci = UciOptions.from_keywords({one.name: getattr(arguments, one.name) for one in declared(UciOptions)})
+    search, scale = uci.search(depth=_DEPTH), uci.uci_scale or USUAL_SCALE
 
     def analyse(*given: Any, **options: Any) -> Analysis[AuditModel]:
         fit = functools.partial(audit, *given, top=arguments.top, find_splits=arguments.find_splits, **options)

@@ -10,6 +10,7 @@ from typing import Any, Self
 from datapipe.files.guard import Guard, is_stream
 from datapipe.files.write import Writer
 from datapipe.formats.table import COMPRESSIONS, identify
+from datapipe.io.paths import PathLike
 from datapipe.io.seal import remove_seal
 from datapipe.runtime.pool import ThreadPool, thread_count
 
@@ -25,9 +26,18 @@ def tagged(path: str, tag: str) -> str:
 class Outputs:
     """Writes to hidden files, and gives them their names when the `with` block ends without an error."""
 
-    def __init__(self, guard: Guard, *, format: str | None, lossy: bool, drop_unfit: bool, threads: int | None) -> None:
+    def __init__(
+        self,
+        guard: Guard,
+        *,
+        format: str | None,
+        lossy: bool,
+        drop_unfit: bool,
+        threads: int | None,
+        partial_folder: PathLike | None = None,  # For the hidden files, if not the outputs' own. It is on their disk.
+    ) -> None:
         self.guard, self._format, self._lossy, self._drop_unfit = guard, format, lossy, drop_unfit
-        self._threads = thread_count(threads)
+        self._threads, self._partial_folder = thread_count(threads), partial_folder
         self._partial_names: dict[str, str] = {}  # By the name that each will have.
         self.written: list[dict[str, Any]] = []
 
@@ -72,6 +82,6 @@ class Outputs:
         self.written.append({"path": writer.name, "format": format, **counts})
 
     def _new_partial_name(self, path: str) -> str:
-        folder = os.path.dirname(os.path.realpath(path))
+        folder = self._partial_folder or os.path.dirname(os.path.realpath(path))
         self._partial_names[path] = os.path.join(folder, f".{uuid.uuid4().hex[:12]}.partial")
         return self._partial_names[path]

@@ -11,10 +11,10 @@ from datapipe.formats.scale import LOWEST_MATE
 from datapipe.jobs.relabel.scorer import Scored
 from datapipe.network.exported import ExportedNetwork
 
-ROWS_A_TASK = 16384
-
 
 class NetworkScorer:
+    ROWS_A_TASK = 16384
+
     def __init__(self, network: ExportedNetwork) -> None:
         self._network = network
         # Its kernels depend on its features. This compiles them before any worker thread needs them.

@@ -6,6 +6,7 @@ its first position, with a checksum of its boards and scores, so those of change
 
 import contextlib
 import json
+import os
 import sqlite3
 import threading
 from collections.abc import Iterator
@@ -93,3 +94,27 @@ class SavedScores:
     def close(self) -> None:
         with self._using():
             self._database.close()
+
+
+def work_folder_of(out: str) -> Path:
+    return Path(f"{os.path.realpath(out)}.relabel")
+
+
+@contextlib.contextmanager
+def work_folder(out: str, settings: dict[str, Any], *, discard: bool) -> Iterator[SavedScores]:
+    """It stays only if the block fails after some scores were saved. Nothing in it is removed but our own files."""
+    folder = work_folder_of(out)
+    folder.mkdir(exist_ok=True)
+    saved, keep = SavedScores(folder, settings, discard=discard), True
+    with contextlib.closing(saved):
+        for partial in folder.glob(".*.partial"):  # The output of a run that was killed.
+            partial.unlink()
+        try:
+            yield saved
+            keep = False
+        finally:
+            if not keep or saved.is_empty():
+                saved.close()
+                saved.path.unlink()
+                with contextlib.suppress(OSError):
+                    folder.rmdir()

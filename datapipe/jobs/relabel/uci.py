@@ -5,7 +5,6 @@ import contextlib
 import logging
 import threading
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Any
 
 import chess
@@ -17,9 +16,9 @@ from datapipe.board.positions import Positions
 from datapipe.board.record import NO_SCORE, Rows, empty_rows
 from datapipe.errors import RunError
 from datapipe.formats.scale import LOWEST_MATE
+from datapipe.jobs.relabel.options import Search
 from datapipe.jobs.relabel.scorer import Scored
 
-ROWS_A_TASK = 16  # A task is saved when it ends, and a deep search takes seconds.
 _MATE = 32000
 _TRIES = 3
 _MOST_QUOTED = 200  # Characters of an engine's standard error.
@@ -30,18 +29,6 @@ _SWITCH_VALUES = {
 
 # Where a program has set up no logging, Python would print what python-chess logs of an engine's output.
 logging.getLogger("chess.engine").addHandler(logging.NullHandler())
-
-
-@dataclass(frozen=True, kw_only=True)
-class Search:
-    """An engine, and how it searches each position."""
-
-    path: str
-    nodes: int | None = None
-    depth: int | None = None
-    options: dict[str, str] = field(default_factory=dict)
-    timeout: float = 60.0
-    """The seconds after which a start or a search counts as hung."""
 
 
 class _Failure(Exception):
@@ -72,6 +59,8 @@ def _configuration(process: chess.engine.SimpleEngine, given: dict[str, str]) ->
 class UciScorer:
     """One engine process. With `pass_over`, a position on which it keeps failing gets no score, and is no error."""
 
+    ROWS_A_TASK = 16  # A task is saved when it ends, and a deep search takes seconds.
+
     def __init__(self, search: Search, pass_over: bool = False) -> None:
         self._search, self._pass_over = search, pass_over
         self._process: chess.engine.SimpleEngine | None = None
@@ -92,7 +81,7 @@ class UciScorer:
                 scores[row] = self._score_board(board)
             except _Failure as failure:
                 failures += 1
-                if not self._pass_over or failures == ROWS_A_TASK:  # Then the fault is not the positions'.
+                if not self._pass_over or failures == self.ROWS_A_TASK:  # Then the fault is not the positions'.
                     raise RunError(
                         f"{self._search.path}: the engine failed {_TRIES} times on {board.fen()}; it {failure}"
                     ) from None
