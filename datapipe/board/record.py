@@ -123,6 +123,12 @@ def store_row(rows: Rows, row: int, board: Board, label: Label) -> None:
 
 
 @inline
+def stockfish_ply_flag(ply: Word, move: Word) -> Word:
+    """HAS_PLY or 0. Stockfish's formats always hold a ply, so there ply 0 without a move stands for none."""
+    return where((ply == 0) & (move == NO_MOVE), 0, HAS_PLY)
+
+
+@inline
 def other_result(result: Word) -> Word:
     """The same result for the other side."""
     return -result & 3

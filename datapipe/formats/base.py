@@ -53,6 +53,7 @@ class Format:
     text = False  # Faults are placed by line.
     has_chains = False  # Its decoder flags STARTS_CHAIN; otherwise chains are found from the rows.
     has_order = True  # It has plies or moves, so that a row's neighbours say something about it.
+    cut_by_boards = False  # Without plies or moves, its segments are still cut between games, which the boards show.
     has_chunks = False  # Its segments are whole chunks, in which its decoder marks the false zeros.
     places_a_byte = 1  # A row's place counts bytes, or else bits.
     segment_bytes = 1 << 20
@@ -62,8 +63,10 @@ class Format:
     encoding_kernels: tuple[Any, ...] = ()
     packing = 3.0  # How much smaller compression usually makes it; spreads such a file through an epoch.
 
-    def with_short_segments(self) -> Self:
+    def with_short_segments(self, *, whole_games: bool) -> Self:
+        """Without `whole_games`, no time is spent on finding games where only a holdout would need them."""
         short = copy.copy(self)
+        short.cut_by_boards &= whole_games
         short.segment_bytes, short.reach = self.short_segment_bytes, self.reach or self.segment_bytes
         return short
 

@@ -40,7 +40,7 @@ class GameCutter:
         while True:
             data = reader.read(offset, look)
             size, start = len(data) - PADDING, format.align(data, offset)
-            if start >= 0 and (look > step or not format.has_order):
+            if start >= 0 and (look > step or not (format.has_order or format.cut_by_boards)):
                 return offset + start
             if start >= 0:
                 place = self._place_between_games(Segment(data[start:], offset + start), must_choose=size == step)

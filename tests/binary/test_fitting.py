@@ -40,7 +40,13 @@ MISFITS = [
     ),
     ("viri", START._replace(move="0000"), "needs a move", None, {"position without a move dropped": 1}),
     *(
-        (name, CHESS960, "Chess960", NO_RIGHTS, {f"Chess960 castling {what} dropped": 1 for what in ("rights", "move")})
+        (
+            name,
+            CHESS960,
+            "Chess960",
+            NO_RIGHTS._replace(ply=-1),
+            {f"Chess960 castling {what} dropped": 1 for what in ("rights", "move")},
+        )
         for name in ("binpack", "bin")
     ),
 ]
@@ -78,7 +84,7 @@ def test_a_missing_result_is_an_error_or_a_counted_draw(tmp_path, suffix):
         dp.write(path, positions)
     changes = dp.write(path, positions, lossy=True)["changes"]
     assert changes["missing result written as a draw"] == 1
-    assert changes.get("missing ply written as 0") == (None if suffix == "bullet" else 1)
+    assert changes.get("missing ply written as 0") == (None if suffix in ("bullet", "marlin") else 1)
     assert [(entry.score, entry.result) for entry in entries_of(dp.read(path))] == [(None, 0)]
 
 

@@ -33,7 +33,9 @@ def kept(entry, suffix):
         if move and board.is_castling(move) and not standard.castling_rights >> move.to_square & 1:
             move = chess.Move.null()
         entry = entry._replace(fen=standard.fen(), move=board.uci(move, chess960=False) if move else "0000")
-    return entry._replace(ply=0) if entry.ply < 0 and suffix not in ("fen", "epd") else entry
+    if suffix in STANDARD_ONLY and entry.ply <= 0:
+        return entry._replace(ply=-1 if entry.move == "0000" else 0)
+    return entry._replace(ply=0) if entry.ply < 0 and suffix == "viri" else entry
 
 
 @pytest.fixture(scope="module", params=[False, True], ids=["standard", "chess960"])

@@ -23,7 +23,7 @@ from datapipe.formats.binpack.lanes import (
     spans_fit,
 )
 from datapipe.formats.binpack.plies import new_decoder
-from datapipe.formats.binpack.stem import CAUSES
+from datapipe.formats.binpack.stem import CAUSES, STEM_BYTES
 from datapipe.formats.spans import SPAN_FIELDS, START, STOP, new_spans
 from datapipe.io.segment import Fault, Segment
 from datapipe.jit.compile import ByteArray, Int64Array, Int64Table, inline, kernel
@@ -38,6 +38,7 @@ NO_ROOM, MISFIT = -1, -2
 """What a kernel returns in place of a count when its rows had no room, or when its spans did not fit."""
 
 _SHORTEST_SPAN = 128  # Bytes.
+_TELLING_STEMS = 32
 _NO_ROWS = np.empty((0, ROW_WORDS), np.int64)
 
 
@@ -60,6 +61,14 @@ class Chunks(Segment):
 
     def keeping(self, kept: Sequence[bool], faults: list[Fault]) -> Self:
         return replace(self, faults=faults, chunks=self.chunks[np.array(kept, np.bool_)])
+
+    @property
+    def has_lone_positions(self) -> bool:
+        """Whether its first chains have one position each, as they do if it is shuffled or has no moves."""
+        start, stop = self.chunks[0, [START, STOP]] if len(self.chunks) else (0, 0)
+        count = min((stop - start) // STEM_BYTES, _TELLING_STEMS)
+        stems = self.data[start : start + count * STEM_BYTES].reshape(count, STEM_BYTES)
+        return not stems[:, -2:].any()  # A stem ends with the count of its followers.
 
     def guess_spans(self, count: int) -> Int64Table:
         """About so many, and at least one for each chunk."""

@@ -24,6 +24,7 @@ from datapipe.formats.binpack.plies import CHAIN, FAULT
 from datapipe.formats.binpack.stem import STEM_BYTES, guess_stem, stem_followers, stem_ply, stem_score
 from datapipe.formats.spans import START, STOP, copy_span
 from datapipe.jit.compile import ByteArray, Int64Array, Int64Table, brief_kernel, inline, kernel, routine
+from datapipe.jit.memory import load64
 
 _UNSCORED_PASSED_OVER = 3  # A cut at a stem without a score takes more work, so a few are passed over.
 
@@ -34,9 +35,12 @@ def _guess_cut(data: ByteArray, start: int, stop: int, limit: int) -> int:
     stem, unscored = guess_stem(data, start, stop, limit), 0
     while stem >= 0:
         followers = stem_followers(data, stem)
-        last_ply = stem_ply(data, stem) + followers
+        last_ply, squares = stem_ply(data, stem) + followers, load64(data, stem)
         stem = guess_stem(data, stem + STEM_BYTES + 5 * followers // 8, stop, limit)  # A ply takes 5 bits at least.
-        if stem >= 0 and stem_ply(data, stem) <= last_ply:
+        if stem < 0:
+            break
+        may_be_copied = last_ply > 0 and (followers > 0 or load64(data, stem) == squares)  # A match repeats rows.
+        if stem_ply(data, stem) < last_ply or (stem_ply(data, stem) == last_ply and not may_be_copied):
             unscored += 1
             if stem_score(data, stem) != NO_SCORE or unscored > _UNSCORED_PASSED_OVER:
                 break

@@ -4,7 +4,7 @@ Each ply depends on the one before, so a lane decodes one span from start to end
 A caller opens some spans, and calls `fill_tile` until it returns no rows. `spans_fit` then says whether they stand.
 """
 
-from datapipe.board.order import is_new_game
+from datapipe.board.order import FIRST_MOVE_PLY, is_new_game
 from datapipe.board.record import ABSENT, MAX_PLY
 from datapipe.board.tile import TILE_ROWS, tile_board, tile_label
 from datapipe.formats.binpack.plies import (
@@ -125,7 +125,7 @@ def _end_chain(data: ByteArray, spans: Int64Table, state: Int64Array, lane: int,
 @routine
 def _starts_game(data: ByteArray, at: int, tile: Int64Array, last: int) -> bool:
     before = tile_label(tile, last)
-    if stem_ply(data, at) <= before.ply:  # As for nearly every game, which spares reading the board.
+    if max(stem_ply(data, at), FIRST_MOVE_PLY) < before.ply:  # As for nearly every game; it spares reading the board.
         return True
     _, board, label, _ = read_stem(data, at)
     return is_new_game(tile_board(tile, last), before, board, label)

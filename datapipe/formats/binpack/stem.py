@@ -9,7 +9,7 @@ from datapipe.board.legality import (
     standard_rights,
 )
 from datapipe.board.moves import forward, make_move
-from datapipe.board.record import DRAW, HAS_PLY, MAX_PLY, NO_MOVE, STARTS_CHAIN, WHITE, Board, Label
+from datapipe.board.record import DRAW, MAX_PLY, NO_MOVE, STARTS_CHAIN, WHITE, Board, Label, stockfish_ply_flag
 from datapipe.formats.nibbles import has_stray_nibbles, load_nibbles
 from datapipe.jit.bits import lowest_bit, shr, swap_bytes
 from datapipe.jit.compile import ByteArray, Word, inline, routine
@@ -92,7 +92,8 @@ def read_stem(data: ByteArray, at: int) -> tuple[int, Board, Label, int]:
     bits, folded_result, ply = _number_at(data, at + 24), _number_at(data, at + 28) >> 14, stem_ply(data, at)
     move = NO_MOVE if bits in _NO_MOVE_CODES else make_move(bits >> 8 & 63, bits >> 2 & 63, bits >> 14, bits & 3)
     score, clock, followers = stem_score(data, at), _number_at(data, at + 30), stem_followers(data, at)
-    label = Label(score, move, ply, clock, DRAW + unfold(folded_result), HAS_PLY | STARTS_CHAIN, 8 * at)
+    flags = stockfish_ply_flag(ply, move) | STARTS_CHAIN
+    label = Label(score, move, ply, clock, DRAW + unfold(folded_result), flags, 8 * at)
 
     status = impossibility(board) if sound else BAD_PIECES
     if status == 0:

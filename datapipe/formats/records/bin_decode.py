@@ -5,7 +5,7 @@ from typing import TypeAlias
 from datapipe.board.attacks import FILE_A
 from datapipe.board.lanewise import is_doubtful
 from datapipe.board.moves import make_move
-from datapipe.board.record import DRAW, HAS_PLY, NO_MOVE, Board, Label, Rows
+from datapipe.board.record import DRAW, NO_MOVE, Board, Label, Rows, stockfish_ply_flag
 from datapipe.formats.nibbles import from_type_codes
 from datapipe.formats.records.fixed_size import (
     BAD_EN_PASSANT,
@@ -121,9 +121,8 @@ def _read_records(data: ByteArray, at: int) -> tuple[Word, Board, Label]:
     from_plain = (code == _FROM_0000) | (code == _FROM_A9A9) | (code == _FROM_NONE)
     code = where(from_plain | (code == _NULL_MOVE) | (code == _FROM_BINPACK), 0, code)
     move = make_move(shr(code, 6) & 63, code & 63, swap_kind(shr(code, 14) & 3), shr(code, 12) & 3)
-    label = Label(
-        tail, move, shr(tail, 32) & 0xFFFF, clock, DRAW + result & 3, HAS_PLY, at + lane_offsets(RECORD_BYTES)
-    )
+    ply, place = shr(tail, 32) & 0xFFFF, at + lane_offsets(RECORD_BYTES)
+    label = Label(tail, move, ply, clock, DRAW + result & 3, stockfish_ply_flag(ply, move), place)
 
     status = where(has_stray_en_passant(board), BAD_EN_PASSANT, 0)
     status = where((state & 3 != 0) & (white_king != 4) | (state & 12 != 0) & (black_king != 60), BAD_RIGHTS, status)

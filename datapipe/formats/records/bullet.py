@@ -89,7 +89,7 @@ def _pack(rows: Rows, data: ByteArray) -> None:
 
 
 class Bullet(RecordFormat):
-    has_order = False
+    has_order, cut_by_boards = False, True
     record_bytes = RECORD_BYTES
     label_end = 26
     decoding_kernels = (_unpack,)

@@ -54,7 +54,6 @@ CAPACITY = Capacity(
     max_clock=0xFF,
     white_scores=True,
     missing_score=False,
-    missing_ply=False,
     missing_result=False,
 )
 _NO_SQUARE = 64
@@ -103,7 +102,8 @@ def store_record(data: ByteArray, at: int, board: Board, label: Label, white_sco
     bit0, bit1, bit2 = type_codes(board)
     store64(data, at, occupied(board))
     store_nibbles(data, at + 8, occupied(board), (bit0 ^ board.castling, bit1, bit2 | board.castling, board.black))
-    state = lowest_bit(board.en_passant) | board.turn << 7 | label.clock << 8 | (label.ply >> 1) + 1 << 16
+    fullmove = where(label.flags & HAS_PLY != 0, (label.ply >> 1) + 1, 0)
+    state = lowest_bit(board.en_passant) | board.turn << 7 | label.clock << 8 | fullmove << 16
     result = where(board.turn == WHITE, label.result - LOSS, WIN - label.result)
     store64(data, at + 24, state | (white_score & 0xFFFF) << 32 | result << 48)
 

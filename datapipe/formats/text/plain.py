@@ -3,8 +3,8 @@
 import re
 from collections import Counter
 
-from datapipe.board.fen import BAD_FIELDS, LONGEST_FEN, put_board, put_counters, read_fen
-from datapipe.board.record import DRAW, Board, Label, Rows, load_board, load_label
+from datapipe.board.fen import BAD_FIELDS, LONGEST_FEN, NO_PLY, put_board, put_counters, read_fen
+from datapipe.board.record import DRAW, Board, Label, Rows, load_board, load_label, stockfish_ply_flag
 from datapipe.board.uci import NOT_A_MOVE, move_name, move_named
 from datapipe.board.words import NOT_A_NUMBER, put_byte, put_number, put_word, read_number, read_word, word, written
 from datapipe.formats.base import Decoded
@@ -103,6 +103,7 @@ def _read_entry(
     move = move_named(board, name)
     if move < 0:
         return _BAD_MOVE if move == NOT_A_MOVE else ILLEGAL, move_line, end
+    ply = ply if stockfish_ply_flag(ply, move) else NO_PLY
     label = Label(widened(score, False), move, ply, clock, DRAW + result, 0, first)
     status = store_fitted(rows, row, board, label, lossy, clamps)
     return status, score_line if status == BIG_SCORE else ply_line if status == BIG_PLY else fen_line, end

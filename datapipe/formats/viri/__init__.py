@@ -32,7 +32,7 @@ from datapipe.jit.compile import ByteArray, kernel
 from datapipe.jit.memory import store32
 from datapipe.runtime.arena import Arena
 
-_CAPACITY = dataclasses.replace(marlin.CAPACITY, move=True, missing_move=False)
+_CAPACITY = dataclasses.replace(marlin.CAPACITY, move=True, missing_move=False, missing_ply=False)
 
 
 @kernel

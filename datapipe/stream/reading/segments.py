@@ -56,8 +56,10 @@ class OpenSegment:
         # Only a scale above 1 can make a score as large as a mate. It takes the rows to pass over that one position.
         self._may_overflow = abs(file.source.score_scale) > 1 and not file.source.lossy
         needs_rows = not isinstance(segment, Chunks) or (self._may_overflow and stream.on_error == "skip")
-        decoded = file.decode(segment) if needs_rows else None
-        if isinstance(segment, Chunks) and not (decoded and decoded.faults):
+        # Spans are cut by plies alone. Without chains, it takes all the rows to find the games, or that there are none.
+        needs_games = bool(stream.holdout) and isinstance(segment, Chunks) and segment.has_lone_positions
+        decoded = file.decode(segment) if needs_rows or needs_games else None
+        if isinstance(segment, Chunks) and not needs_games and not (decoded and decoded.faults):
             self.is_packed = True
             faults = sorted(segment.faults + self._hold_packed(segment, stream, first_task, span_bytes))
         else:

@@ -47,7 +47,7 @@ class OpenSources:
         numbers: dict[tuple[str, int], int] = {}
         members = [_numbered(stage, numbers) for stage in stages]
         self.names = [shown(path) for path, _ in numbers]
-        inputs = _open([item for stage in members for item in stage.items()], arena)
+        inputs = _open([item for stage in members for item in stage.items()], arena, bool(stages[0].holdout))
         self.inputs = [one for group in inputs.values() for one in group]
 
         feed_of = _feeds(members)
@@ -107,12 +107,12 @@ def _numbered(stage: StreamOptions, numbers: dict[tuple[str, int], int]) -> dict
     return members
 
 
-def _open(members: list[tuple[int, _Member]], arena: Arena) -> dict[tuple[int, Source], list[Input]]:
+def _open(members: list[tuple[int, _Member]], arena: Arena, whole_games: bool) -> dict[tuple[int, Source], list[Input]]:
     # A file knows its source object, so each number gets a copy of its own.
     copies = {(number, member.source): dataclasses.replace(member.source) for number, member in members}
     files: defaultdict[int, list[DataFile]] = defaultdict(list)
     for file in open_files(copies.values(), arena):
-        file.format = file.format.with_short_segments()
+        file.format = file.format.with_short_segments(whole_games=whole_games)
         files[id(file.source)].append(file)
     return {
         (number, source): [Input(file, number, at) for at, file in enumerate(files[id(copy)])]
