@@ -9,8 +9,11 @@ from .features.own import FeatureSet as FeatureSet
 from .files.read import read as read
 from .files.source import Source as Source
 from .files.write import write as write
+from .jobs.bench.run import bench as bench
 from .jobs.check.run import check as check
+from .jobs.convert.run import convert as convert
 from .jobs.relabel.run import relabel as relabel
+from .jobs.stats.run import stats as stats
 from .rules.keys import Key as Key
 from .rules.skip import Skip as Skip
 from .sample import sample_path as sample_path

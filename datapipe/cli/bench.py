@@ -1,31 +1,24 @@
 """Show what each skip rule drops, what the offline match keeps beside nnue-pytorch's online filter, and the speed."""
 
 import argparse
-import math
 from typing import Any
 
-from datapipe.cli.charts import add_plot, check_plot_option, print_histogram, print_loss, print_paragraph
+import datapipe as dp
+from datapipe.cli.charts import print_histogram, print_loss, print_paragraph
 from datapipe.cli.files import counted
-from datapipe.cli.options import UsageError, add_json, add_reading, add_sampling, positive, usage_errors
-from datapipe.cli.output import print_json, print_table, progress
-from datapipe.cli.stream_options import add_recipe, one_stage_from
-from datapipe.sample import sample_path
-
-_LIMIT = 50_000_000
+from datapipe.cli.options import (
+    add_json,
+    add_options,
+    keywords,
+)
+from datapipe.cli.output import print_json, print_table
+from datapipe.jobs.bench.options import BenchOptions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("inputs", nargs="*", metavar="FILE", help="files, folders or patterns (the bundled sample)")
-    extent = parser.add_mutually_exclusive_group()
-    extent.add_argument(
-        "--limit", type=positive, default=_LIMIT, metavar="N", help=f"stop soon after N positions ({_LIMIT:,})"
-    )
-    extent.add_argument("--all", dest="limit", action="store_const", const=math.inf, help="read every position")
-    add_plot(parser, "the histograms, and yield against distance")
     add_json(parser)
-    add_recipe(parser, weights=True, stage=True)
-    add_reading(parser)
-    add_sampling(parser)
+    add_options(parser, BenchOptions)
 
 
 def _print_rules(report: dict[str, Any]) -> None:
@@ -98,29 +91,12 @@ def _print_report(report: dict[str, Any], what: str) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from datapipe.files.file import open_files
-    from datapipe.jobs.bench.run import bench
-    from datapipe.jobs.pictures import plot_bench
-    from datapipe.runtime.arena import Arena
-    from datapipe.runtime.pool import thread_count
-    from datapipe.stream.options import sources_of
-
-    check_plot_option(arguments)
-    on_sample = not arguments.inputs and arguments.recipe is None
-    stream = one_stage_from(arguments, [str(sample_path())] if on_sample else arguments.inputs)
-    files = open_files(sources_of(stream)[0], Arena())
-    for file in files:
-        if file.is_pipe:
-            raise UsageError(f"{file.name} can be read only once, and bench reads several times: save it to a file")
-    with usage_errors():
-        threads = thread_count(arguments.threads)
-    with progress(None, " positions") as bar:
-        report = bench(stream, threads=threads, limit=arguments.limit, on_read=bar.update)
-    if arguments.plot:
-        plot_bench(arguments.plot, report)
+    report = dp.bench(arguments.inputs, **keywords(arguments))
     if arguments.json:
         print_json(report)
+    elif arguments.inputs or arguments.recipe:
+        names = report["files"]
+        _print_report(report, names[0] if len(names) == 1 else counted(len(names), "file"))
     else:
-        named = files[0].name if len(files) == 1 else counted(len(files), "file")
-        _print_report(report, "the bundled self-play sample" if on_sample else named)
+        _print_report(report, "the bundled self-play sample")
     return 0

@@ -1,32 +1,15 @@
-"""What `bench` and `stats` share: the option to plot, and histograms and paragraphs as text."""
+"""What `bench` and `stats` share: histograms and paragraphs as text."""
 
-import argparse
 import textwrap
 from typing import TYPE_CHECKING
 
 from datapipe.cli.files import counted
-from datapipe.cli.options import check_outputs, usage_errors
 from datapipe.cli.output import printable
-from datapipe.plotting import check_plot
 
 if TYPE_CHECKING:
     from datapipe.jobs.histograms import Histogram
 
 _WIDTH = 100
-
-
-def add_plot(parser: argparse.ArgumentParser, what: str) -> None:
-    parser.add_argument("--plot", metavar="FILE", help=f"draw {what}, as .png, .svg or .pdf")
-    parser.add_argument("--force", action="store_true", help="replace the plot if it exists")
-
-
-def check_plot_option(arguments: argparse.Namespace) -> None:
-    """Refuse before the work what could not be written after it."""
-    if arguments.plot is None:
-        return
-    with usage_errors():
-        check_plot(arguments.plot)
-    check_outputs([arguments.plot], arguments.inputs, force=arguments.force)
 
 
 def print_paragraph(text: str, first: str = "") -> None:

@@ -3,17 +3,16 @@
 import argparse
 import contextlib
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from datapipe.cli.options import UsageError, usage_errors
-from datapipe.cli.output import print_table, printable, progress
+from datapipe.cli.output import print_table, printable
 from datapipe.files.source import Source
 from datapipe.formats.table import check_format_name
 
 if TYPE_CHECKING:
     from datapipe.files.file import DataFile
-    from datapipe.jobs.convert.meter import Meter
 
 
 def add_writing(parser: argparse.ArgumentParser, force: str) -> None:
@@ -34,14 +33,6 @@ def input_files(
         with usage_errors():
             check_format_name(arguments.to)
     return open_files(sources, Arena(), use_seals=use_seals)
-
-
-@contextlib.contextmanager
-def metered(files: "list[DataFile]") -> "Iterator[Meter]":
-    from datapipe.jobs.convert.meter import Meter
-
-    with progress(None if any(file.is_pipe for file in files) else sum(file.size for file in files), "B") as bar:
-        yield Meter(bar)
 
 
 def beside_data(*outputs: str | None) -> contextlib.AbstractContextManager[Any]:

@@ -3,11 +3,12 @@
 import argparse
 from typing import Any
 
-from datapipe.cli.charts import add_plot, check_plot_option, print_histogram, print_loss, print_paragraph
-from datapipe.cli.files import counted, metered
-from datapipe.cli.options import UsageError, add_json, add_reading, usage_errors
+import datapipe as dp
+from datapipe.cli.charts import print_histogram, print_loss, print_paragraph
+from datapipe.cli.files import counted
+from datapipe.cli.options import add_json, add_options, keywords
 from datapipe.cli.output import print_json, print_table
-from datapipe.cli.stream_options import add_recipe, selection_from
+from datapipe.jobs.stats.options import StatsOptions
 
 _NAME_WIDTH = 30
 _FLAGS_OF_A_KIND = 6
@@ -15,10 +16,8 @@ _FLAGS_OF_A_KIND = 6
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("inputs", nargs="*", metavar="FILE", help="files, folders or patterns; - is standard input")
-    add_plot(parser, "the histograms")
     add_json(parser)
-    add_reading(parser)
-    add_recipe(parser, stage=True)
+    add_options(parser, StatsOptions)
 
 
 def _share(count: int, total: int) -> str:
@@ -76,24 +75,9 @@ def _print_flags(flags: list[dict[str, Any]]) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from datapipe.files.file import open_files
     from datapipe.jobs.histograms import stats_histograms
-    from datapipe.jobs.pictures import plot_stats
-    from datapipe.jobs.stats.run import stats
-    from datapipe.runtime.arena import Arena
-    from datapipe.runtime.pool import thread_count
 
-    check_plot_option(arguments)
-    if arguments.inputs.count("-") > 1:
-        raise UsageError("standard input can be read only once")
-    with usage_errors():
-        threads = thread_count(arguments.threads)
-    sources, stream = selection_from(arguments, arguments.inputs)
-    files = open_files(sources, Arena())
-    with metered(files) as meter:
-        report = stats(files, on_error=stream.on_error, threads=threads, on_block=meter.read)
-    if arguments.plot:
-        plot_stats(arguments.plot, report)
+    report = dp.stats(arguments.inputs, **keywords(arguments))
     if arguments.json:
         print_json(report)
         return 0

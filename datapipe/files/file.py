@@ -57,6 +57,7 @@ class DataFile:
         self._content = Content(self._stored, self.name, self.compression, self.seal, arena)
         self._head = b""  # The first bytes of a sequential file's content, kept as they pass.
         self._doubts = itertools.count()  # Workers may count at the same time.
+        self._measured: int | None = None
         self._known_line = 0, 1  # An offset and its line, from which to count on.
 
     def _identify(self, name: str) -> tuple[str, str]:
@@ -150,7 +151,9 @@ class DataFile:
 
         After this, `loaders` gives nothing of a frame whose checksum fails, however long it is.
         """
-        return self._content.survey() if self.sequential else self.content_size
+        if self._measured is None:
+            self._measured = self._content.survey() if self.sequential else self.content_size
+        return self._measured
 
     def _read_through(self) -> Iterator[Segment]:
         reader = ForwardReader(self._noting_head(), self._arena)

@@ -38,19 +38,24 @@ def _local_files(inputs: Iterable[PathLike | Source | None]) -> Iterator[str]:
 
 
 class Guard:
-    """An input is a file, or a `Source`, which stands for all its files. Their seals are inputs too."""
+    """An input is a file, or a `Source`, which stands for all its files. Their seals are inputs too.
 
-    def __init__(self, inputs: Iterable[PathLike | Source | None], *, force: bool) -> None:
+    `clash` is the error for an output that is an input or another output.
+    """
+
+    def __init__(
+        self, inputs: Iterable[PathLike | Source | None], *, force: bool, clash: type[Exception] = RunError
+    ) -> None:
         files = [name for path in _local_files(inputs) for name in (path, seal_path(path))]
         self._inputs = {_identity(path, sys.stdin) for path in files} - {None}
-        self._force = force
+        self._force, self._clash = force, clash
         self._claimed: set[str] = set()
 
     def check(self, path: str) -> None:
         """Refuse a name that must not be written. `force` allows a file that exists, but never an input."""
         refuse_url(path)
         if _identity(path, sys.stdout) in self._inputs:
-            raise UsageError(f"{'standard output' if path == '-' else path}: is also an input; write to another file")
+            raise self._clash(f"{'standard output' if path == '-' else path}: is also an input; write to another file")
         if path != "-" and os.path.isdir(path):
             raise RunError(f"{path}: is a folder; name a file to write")
         if path != "-" and os.path.isfile(path) and not self._force:
@@ -61,7 +66,7 @@ class Guard:
         self.check(path)
         if not is_stream(path):
             if os.path.realpath(path) in self._claimed:
-                raise UsageError(f"{path}: two outputs would have this name")
+                raise self._clash(f"{path}: two outputs would have this name")
             self._claimed.add(os.path.realpath(path))
 
 
@@ -76,7 +81,7 @@ def check_outputs(
 
     `makes_folder` says that the outputs' folder need not exist yet.
     """
-    guard = Guard(inputs, force=force)
+    guard = Guard(inputs, force=force, clash=UsageError)
     for path in map(os.fspath, filter(None, outputs)):
         guard.claim(path)
         if not (makes_folder or is_stream(path) or os.path.isdir(os.path.dirname(os.path.realpath(path)))):

@@ -1,20 +1,25 @@
 """What a stream skips and keeps, and how fast, beside the online baseline on the same data."""
 
+import math
 import time
 import warnings
-from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from datapipe.board.positions import rows_of
-from datapipe.board.record import Rows
-from datapipe.errors import DataWarning
-from datapipe.files.read import read
+from datapipe.errors import DataWarning, UsageError
+from datapipe.files.file import DataFile
+from datapipe.files.guard import check_outputs
+from datapipe.files.scan import scan
 from datapipe.jit.compile import Float64Array, Int64Array
+from datapipe.jobs.bench.options import BenchOptions
+from datapipe.jobs.inputs import Inputs, files_read, one_stage_of, open_inputs
+from datapipe.jobs.pictures import plot_bench
+from datapipe.progress import Meter, ShowProgress
 from datapipe.rules.skip import as_skip
 from datapipe.runtime.pool import thread_count
+from datapipe.sample import sample_path
 from datapipe.sampling.advice import yield_advice
 from datapipe.sampling.online import RATES, USUAL, OnlineBaseline
 from datapipe.sampling.quotas import Limits, quotas
@@ -34,7 +39,7 @@ _SETTLED, _MOST_PASSES = 4_000_000, 10
 _CURVE_POINTS = 41
 
 
-def _one_pass(stream: Stream, threads: int, limit: float, on_read: Callable[[int], object]) -> tuple[Report, bool]:
+def _one_pass(stream: Stream, threads: int, limit: float, meter: Meter) -> tuple[Report, bool]:
     """The report on an epoch, or on its windows up to the one that reaches the limit; and whether more were left."""
     with replace(stream, features=None).open(threads=threads, epochs=1) as batches:
         report = window_report(batches)
@@ -42,9 +47,11 @@ def _one_pass(stream: Stream, threads: int, limit: float, on_read: Callable[[int
             now = window_report(batches)
             if now["read"] > report["read"] >= limit:
                 return report, True
-            on_read(now["read"] - report["read"])
+            meter.advance(now["read"] - report["read"])
             report = now
-        return batches.report(), False
+        last = batches.report()
+        meter.advance(last["read"] - report["read"])
+        return last, False
 
 
 def _speed(stream: Stream, threads: int) -> Report:
@@ -67,16 +74,6 @@ def _speed(stream: Stream, threads: int) -> Report:
     }
 
 
-def _first_rows(stream: Stream, count: int, threads: int, on_read: Callable[[int], object]) -> Iterator[Rows]:
-    for block in read(sources_of(stream)[0], on_error=stream.on_error, threads=threads):
-        rows = rows_of(block)[:count]
-        on_read(len(rows))
-        yield rows
-        count -= len(rows)
-        if count <= 0:
-            return
-
-
 def _target(match: Match, report: Report) -> Float64Array:
     """The written target, which the baseline aims at even if the stream aims at the baseline's own mix."""
     if match.mix == "exact" or key_of(match).open_ended:
@@ -85,16 +82,19 @@ def _target(match: Match, report: Report) -> Float64Array:
 
 
 def _online(
-    stream: Stream, match: Match, report: Report, threads: int, on_read: Callable[[int], object]
+    stream: Stream, files: list[DataFile], match: Match, report: Report, threads: int, meter: Meter
 ) -> tuple[Int64Array, int]:
     """The rows that the baseline keeps, by rate and bin; and its passes, each as long as the stream's."""
     baseline = OnlineBaseline(_target(match, report), seed=stream.seed)
     passes = min(-(-_SETTLED // report["read"]), _MOST_PASSES)
     for number in range(passes):
         rules = Filter(skip=stream.skip, match=None, where=stream.where, seed=stream.seed + number)
-        for survivors in rules.apply(_first_rows(stream, report["read"], threads, on_read)):
-            bins = key_of(match).bins(survivors)
-            baseline.add(bins[bins >= 0])
+        with scan(
+            files, on_error=stream.on_error, threads=threads, meter=meter, warns=False, limit=report["read"]
+        ) as found:
+            for survivors in rules.apply(block.rows for block in found if len(block.rows)):
+                bins = key_of(match).bins(survivors)
+                baseline.add(bins[bins >= 0])
     return baseline.kept, passes
 
 
@@ -148,16 +148,37 @@ def _comparison(match: Match, ceiling: float, report: Report, kept: Int64Array, 
     }
 
 
-def bench(stream: Stream, *, threads: int | None, limit: float, on_read: Callable[[int], object]) -> Report:
-    """JSON data, in which `kept` and `distinct` are shares of the positions read. The files are read several times."""
-    threads = thread_count(threads)
+def bench(inputs: Inputs = None, *, progress: ShowProgress = None, **keywords: Any) -> Report:
+    """Show what each rule skips, what the match keeps, and how fast, as `datapipe bench` does.
+
+    The keywords are its flags. Without inputs or a recipe it reads the bundled sample.
+    """
+    options = BenchOptions.from_keywords(keywords)
+    stream = one_stage_of(inputs or (None if options.recipe else sample_path()), options)
+    check_outputs([options.plot], files_read(stream, options), force=options.force)
+    files = open_inputs(sources_of(stream)[0])
+    for file in files:
+        if file.is_pipe:
+            raise UsageError(f"{file.name} can be read only once, and bench reads several times: save it to a file")
+    with Meter(progress) as meter:
+        report = _measure(
+            stream, files, thread_count(options.threads), math.inf if options.all else options.limit, meter
+        )
+    if options.plot:
+        plot_bench(options.plot, report)
+    return report
+
+
+def _measure(stream: Stream, files: list[DataFile], threads: int, limit: float, meter: Meter) -> Report:
+    """In the report, `kept` and `distinct` are shares of the positions read."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "A scarce bin limits the yield", DataWarning)  # The result has that advice.
-        report, stopped = _one_pass(stream, threads, limit, on_read)
+        report, stopped = _one_pass(stream, threads, limit, meter)
     histograms = report["histograms"]
     offline = _outcome(np.array(histograms["delivered"]), report["distinct"], report["read"], report)
     result = {
         **{name: report[name] for name in ("read", "skipped", "delivered", "lost", "key", "shape", "unserved")},
+        "files": [file.name for file in files],
         "stopped_early": stopped,
         "survivors": sum(histograms["available"]),
         "before": shares(histograms["available"]).tolist(),
@@ -172,7 +193,7 @@ def bench(stream: Stream, *, threads: int | None, limit: float, on_read: Callabl
         if isinstance(stream.match, Match):
             result["offline"] |= {"max_copies": stream.match.max_copies, "tolerance": stream.match.tolerance}
             limits = limits_of(stream.match, as_skip(stream.skip))
-            baseline = _online(stream, stream.match, report, threads, on_read)
+            baseline = _online(stream, files, stream.match, report, threads, meter)
             result |= _comparison(stream.match, limits.ceiling, report, *baseline)
             result["advice"] = _advice(stream.match, limits, report) if stream.match.mode == "pick" else None
         if report["delivered"] >= _FEWEST_TO_TIME:

@@ -3,21 +3,19 @@
 A game's time is the share of its file that lies before its middle, and games come out in order of time.
 """
 
-import functools
 import heapq
 import itertools
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from datapipe.board.record import ROW_BYTES, Rows, empty_rows
-from datapipe.files.file import DataFile, SegmentLoader, compile_decoders
-from datapipe.files.read import Block, load_block
+from datapipe.files.file import DataFile, SegmentLoader
+from datapipe.files.scan import Block
 from datapipe.jit.compile import Float64Array, compile_kernels
 from datapipe.jobs.convert.games import game_starts, mark_game_starts
 from datapipe.jobs.convert.piles import Workspace
-from datapipe.runtime.pool import ThreadPool
 
 _BYTES_A_ROW = 3 * (ROW_BYTES + 8) // 2  # A row, its time, and a share of those that have left the same array.
 _SORTED_AT_ONCE = 1 << 18
@@ -28,7 +26,7 @@ class _Turn(NamedTuple):
 
     time: float
     next_time: float
-    number: int  # Of its file.
+    file: DataFile
     load: SegmentLoader
 
 
@@ -40,31 +38,29 @@ class _Waiting(NamedTuple):
 _NOTHING = _Waiting(empty_rows(0), np.empty(0))
 
 
-def _turns(file: DataFile, number: int, size: int) -> Iterator[_Turn]:
-    step = file.format.segment_bytes / size
-    return (_Turn(index * step, (index + 1) * step, number, load) for index, load in enumerate(file.loaders()))
+class Interleaver:
+    """A scan of its `segments` gives the blocks for `mixed`."""
 
+    def __init__(self, files: list[DataFile], workspace: Workspace) -> None:
+        compile_kernels(mark_game_starts)
+        self._sizes, self._memory = {file: max(file.survey(), 1) for file in files}, workspace.memory
+        self._turns, to_load = itertools.tee(heapq.merge(*map(self._turns_of, files), key=lambda turn: turn.time))
+        self.segments = ((turn.file, turn.load) for turn in to_load)
 
-def interleaved(
-    files: list[DataFile], sizes: list[int], accept: Callable[[Block], Rows], threads: int, workspace: Workspace
-) -> Generator[Rows, None, None]:
-    """`sizes` are those of the files' content, and `accept` gives the rows to use of each block that is read."""
-    compile_decoders(files)
-    compile_kernels(mark_game_starts)
-    sizes = [max(size, 1) for size in sizes]
-    each_file = (_turns(file, number, sizes[number]) for number, file in enumerate(files))
-    turns, to_load = itertools.tee(heapq.merge(*each_file, key=lambda turn: turn.time))
-    waiting: dict[int, _Waiting] = {}
-    with ThreadPool(threads) as workers:
-        tasks = (functools.partial(load_block, files[turn.number], turn.load) for turn in to_load)
-        for block, turn in zip(workers.in_order(tasks), turns, strict=True):
+    def _turns_of(self, file: DataFile) -> Iterator[_Turn]:
+        step = file.format.segment_bytes / self._sizes[file]
+        return (_Turn(index * step, (index + 1) * step, file, load) for index, load in enumerate(file.loaders()))
+
+    def mixed(self, blocks: Iterable[Block]) -> Iterator[Rows]:
+        waiting: dict[DataFile, _Waiting] = {}
+        for block, turn in zip(blocks, self._turns, strict=True):
             yield from _due(waiting, turn.time)
-            if _BYTES_A_ROW * sum(len(games.rows) for games in waiting.values()) > workspace.memory:
+            if _BYTES_A_ROW * sum(len(games.rows) for games in waiting.values()) > self._memory:
                 yield from _due(waiting, np.inf)
-            if len(rows := accept(block)):
-                span = np.array([block.segment.offset, block.segment.offset + block.segment.size]) / sizes[turn.number]
-                waiting[turn.number] = _joined(waiting.get(turn.number, _NOTHING), rows, span, turn.next_time)
-    yield from _due(waiting, np.inf)
+            if len(block.rows):
+                span = (block.segment.offset + np.array([0, block.segment.size])) / self._sizes[turn.file]
+                waiting[turn.file] = _joined(waiting.get(turn.file, _NOTHING), block.rows, span, turn.next_time)
+        yield from _due(waiting, np.inf)
 
 
 def _joined(before: _Waiting, rows: Rows, span: Float64Array, next_time: float) -> _Waiting:
@@ -79,21 +75,21 @@ def _joined(before: _Waiting, rows: Rows, span: Float64Array, next_time: float) 
     return _Waiting(np.concatenate([before.rows, rows]), np.maximum.accumulate(times))
 
 
-def _due(waiting: dict[int, _Waiting], time: float) -> Iterator[Rows]:
+def _due(waiting: dict[DataFile, _Waiting], time: float) -> Iterator[Rows]:
     """Take out the games before a time, in order."""
     sample = np.sort(np.concatenate([_NOTHING.times, *(games.times[::256] for games in waiting.values())]))
     for stop in (*sample[sample < time][:: _SORTED_AT_ONCE // 256], time):
         yield from _take_before(waiting, stop)
 
 
-def _take_before(waiting: dict[int, _Waiting], time: float) -> Iterator[Rows]:
+def _take_before(waiting: dict[DataFile, _Waiting], time: float) -> Iterator[Rows]:
     due = []
-    for number, (rows, times) in list(waiting.items()):
+    for file, (rows, times) in list(waiting.items()):
         if count := int(times.searchsorted(time)):
             due.append(_Waiting(rows[:count], times[:count]))
-            waiting[number] = _Waiting(rows[count:], times[count:])
+            waiting[file] = _Waiting(rows[count:], times[count:])
         if count == len(rows):
-            del waiting[number]
+            del waiting[file]
     if due:
         rows, times = map(np.concatenate, zip(*due, strict=True))
         yield rows.take(times.argsort(kind="stable"), 0)

@@ -1,62 +1,99 @@
-"""One run of `datapipe convert`: read, apply the skip rules and the match, limit, shuffle, split and write."""
+"""`convert`: check the options against each other, run the steps, write, and report."""
 
 import contextlib
+import dataclasses
+import os
+import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator
 from typing import Any
 
-from datapipe.board.record import Rows, fields
+from datapipe.board.record import fields
+from datapipe.errors import RunError, UsageError
 from datapipe.files.file import DataFile
-from datapipe.files.guard import Guard
-from datapipe.files.outputs import Outputs
+from datapipe.files.guard import Guard, is_stream
+from datapipe.files.outputs import Outputs, tagged
+from datapipe.files.source import Source
 from datapipe.files.write import listed_counts
 from datapipe.io.damage import warn
-from datapipe.jobs.convert.conversion import Conversion
-from datapipe.jobs.convert.meter import Meter
+from datapipe.io.paths import PathLike
+from datapipe.jobs.convert.options import ConvertOptions
 from datapipe.jobs.convert.parts import Parts
-from datapipe.jobs.convert.reading import HELD_OUT, Reading
-from datapipe.jobs.convert.shuffle import shuffled
-from datapipe.stream.file_filter import Filter
+from datapipe.jobs.convert.piles import Workspace
+from datapipe.jobs.convert.steps import HELD_OUT, Steps
+from datapipe.jobs.inputs import Inputs, files_read, one_stage_of, open_inputs
+from datapipe.progress import ShowProgress
+from datapipe.stream.match import as_match
+from datapipe.stream.options import sources_of
+from datapipe.stream.recipe import Stream
 
 
-def _first(blocks: Iterable[Rows], count: int) -> Iterator[Rows]:
-    """So many rows. No block is asked for after the one that holds the last."""
-    for rows in blocks:
-        yield rows[:count]
-        count -= len(rows)
-        if count <= 0:
-            return
+def convert(
+    inputs: Inputs = None, out: PathLike | None = None, *, progress: ShowProgress = None, **keywords: Any
+) -> dict[str, Any]:
+    """Convert, filter, shuffle or split data files, as `datapipe convert` does. The keywords are its flags."""
+    options = ConvertOptions.from_keywords(keywords)
+    if out is None or not (inputs or options.recipe):
+        raise UsageError("name the files to read, or a --recipe, and then OUT, the file to write")
+    out = os.fspath(out)
+    if options.part_size and is_stream(out):
+        raise UsageError("--part-size needs a file name for the output")
+    stream = one_stage_of(inputs, options)
+    if (match := as_match(stream.match)) and match.mode != "pick":
+        raise UsageError('a file cannot hold weights, so the recipe\'s match needs mode = "pick"; or give --match none')
+    options = dataclasses.replace(options, holdout_out=_holdout_out(options, out, stream.holdout))
+    files = open_inputs(_sources(stream))
+    if options.interleave and any(file.is_pipe for file in files):
+        raise UsageError("--interleave goes by the inputs' sizes, and a pipe has none")
+    # The system's temporary folder is often small, or in memory, so it is the last choice.
+    beside = tempfile.gettempdir() if is_stream(out) else os.path.dirname(os.path.realpath(out))
+    workspace = Workspace(options.memory << 20, options.temp_dir or beside)
+    try:
+        with Steps(files, stream, options, workspace, progress) as steps:
+            report = _write(steps, out, options, Guard(files_read(stream, options), force=options.force))
+    except MemoryError:
+        raise RunError("out of memory; try a smaller --memory, or fewer --threads") from None
+    first = report["outputs"][0]
+    if not first["positions"] and (cause := _why_empty(report, files)):
+        warn([f"{first['path']}: no position was written: {cause}"])
+    return report | {"files": [file.name for file in files]}
 
 
-def convert(files: list[DataFile], job: Conversion, meter: Meter) -> dict[str, Any]:
+def _holdout_out(options: ConvertOptions, out: str, share: float) -> str | None:
+    """A recipe's holdout gets a file only if an option asks for one."""
+    if not (options.holdout or options.holdout_out):
+        return None
+    if not 0 < share < 1:
+        raise UsageError(f"--holdout must be a share above 0 and below 1, not {share:g}")
+    if not options.holdout_out and is_stream(out):
+        raise UsageError("name a file for the held-out games with --holdout-out")
+    path = options.holdout_out or tagged(out, "holdout")
+    if os.path.realpath(path) == os.path.realpath(out):
+        raise UsageError("--holdout-out must not be the output itself")
+    return path
+
+
+def _sources(stream: Stream) -> list[Source]:
+    sources, weights = sources_of(stream)
+    if weights is None:
+        return list(sources)
+    if len(sources) > 1:
+        warn(["convert reads each source once, whatever its weight above 0"])
+    return [source for source, weight in zip(sources, weights, strict=True) if weight]
+
+
+def _write(steps: Steps, out: str, options: ConvertOptions, guard: Guard) -> dict[str, Any]:
     """Return the report."""
-    recipe = job.recipe
-    filter = Filter(skip=recipe.skip, match=recipe.match, seed=recipe.seed) if job.has_rules_or_match else None
-    guard = Guard([file.path for file in files], force=job.force)
-    outputs = Outputs(guard, format=job.format, lossy=job.lossy, drop_unfit=job.drop_unfit, threads=job.threads)
+    outputs = Outputs(
+        guard, format=options.to, lossy=options.lossy, drop_unfit=options.drop_unfit, threads=options.threads
+    )
     with outputs, contextlib.ExitStack() as stack:
-        parts = stack.enter_context(Parts(outputs, job.output, job.part_size)) if job.part_size else None
-        main = parts or stack.enter_context(outputs.open(job.output))
-        holdout = stack.enter_context(outputs.open(job.holdout_output)) if job.holdout_output else None
-
-        # To pass over a compressed frame whose checksum fails, one must know of it before reading its start.
-        surveys = job.interleave or (recipe.on_error == "skip" and not job.limit)
-        sizes = [file.survey() for file in files if surveys and not file.is_pipe]
-        if filter and recipe.match and not job.limit and not any(file.is_pipe for file in files):
-            with contextlib.closing(Reading(files, sizes, job, meter, warns=False).rows()) as counting:
-                filter.survey(counting)
-        reading = Reading(files, sizes, job, meter, warns=True)
-        flow: Iterator[Rows] = stack.enter_context(contextlib.closing(reading.rows()))
-        if filter:
-            flow = filter.apply(flow)
-        if job.limit:
-            flow = _first(flow, job.limit)
-        if job.shuffle:
-            flow = shuffled(flow, recipe.seed, job.workspace)
+        parts = stack.enter_context(Parts(outputs, out, options.part_size)) if options.part_size else None
+        main = parts or stack.enter_context(outputs.open(out))
+        holdout = stack.enter_context(outputs.open(options.holdout_out)) if options.holdout_out else None
         kept = 0
-        for rows in flow:
+        for rows in steps.rows():
             kept += len(rows)
-            meter.wrote(len(rows))
+            steps.meter.note(f"{kept:,} positions written")
             if holdout:
                 held = fields(rows)["flags"] >= HELD_OUT
                 fields(rows)["flags"] &= HELD_OUT - 1
@@ -64,23 +101,20 @@ def convert(files: list[DataFile], job: Conversion, meter: Meter) -> dict[str, A
                 rows = rows[~held]
             main.add(rows)
 
-    written = sorted(outputs.written, key=lambda output: output["path"] == job.holdout_output)
+    written = sorted(outputs.written, key=lambda output: output["path"] == options.holdout_out)
     if parts and (stale := sorted({*parts.on_disk()} - {output["path"] for output in written})):
         warn([f"{stale[0]} and any later parts are left from an earlier run"])
-    report = {
-        "read": reading.read,
+    return {
+        "read": steps.scan.read,
         "written": sum(output["positions"] for output in written),
-        "left_out": dict(reading.left_out),
-        "duplicates": reading.chosen - reading.distinct if job.dedup else None,
-        "filter": filter.report() if filter else None,
-        "reached_limit": kept == job.limit,
-        "lost": {"ranges": reading.damage.ranges, "bytes": reading.damage.bytes},
-        "changes": dict(sum((Counter(output["changes"]) for output in written), reading.changes)),
+        "left_out": dict(steps.scan.left_out),
+        "duplicates": steps.duplicates if options.dedup else None,
+        "filter": steps.filter.report() if steps.filter else None,
+        "reached_limit": kept == options.limit,
+        "lost": steps.scan.lost,
+        "changes": dict(sum((Counter(output["changes"]) for output in written), steps.scan.changes)),
         "outputs": written,
     }
-    if not written[0]["positions"] and (cause := _why_empty(report, files)):
-        warn([f"{written[0]['path']}: no position was written: {cause}"])
-    return report
 
 
 def _why_empty(report: dict[str, Any], files: list[DataFile]) -> str:

@@ -1,22 +1,19 @@
 """A description of each file of a dataset, and of them all."""
 
-import functools
 import itertools
-from collections.abc import Callable, Iterator
 from typing import Any
 
-from datapipe.files.file import DataFile, SegmentLoader, compile_decoders
-from datapipe.files.read import Block, load_block
-from datapipe.files.selection import selected_rows, where_filters
-from datapipe.io.damage import Damage, warn
+from datapipe.files.file import DataFile
+from datapipe.files.guard import check_outputs
+from datapipe.files.scan import Block, reading_meter, scan
 from datapipe.jit.compile import Int64Array, compile_kernels
+from datapipe.jobs.inputs import Inputs, files_read, filtered_sources, one_stage_of, open_inputs
+from datapipe.jobs.pictures import plot_stats
 from datapipe.jobs.stats import counting
 from datapipe.jobs.stats.distinct import HashSample
 from datapipe.jobs.stats.flags import flags
-from datapipe.runtime.pool import ThreadPool, thread_count
-from datapipe.where.filter import Where
-
-_Counted = tuple[Int64Array, int, Int64Array]
+from datapipe.jobs.stats.options import StatsOptions
+from datapipe.progress import ShowProgress
 
 
 class _Sums:
@@ -60,34 +57,35 @@ class _Sums:
         }
 
 
-def _count_segment(
-    sums: _Sums, file: DataFile, where: Where | None, load: SegmentLoader
-) -> tuple[_Sums, Block, _Counted]:
-    block = load_block(file, load)
-    return sums, block, counting.count(selected_rows(block.decoded.rows, where), sums.sample.ceiling)
+def stats(inputs: Inputs = None, *, progress: ShowProgress = None, **keywords: Any) -> dict[str, Any]:
+    """Describe a dataset and flag what looks wrong, as `datapipe stats` does. The keywords are its flags.
 
-
-def _tasks(files: list[DataFile]) -> Iterator[Callable[[], tuple[_Sums, Block, _Counted]]]:
-    for file, where in where_filters(files).items():
-        sums = _Sums()
-        yield from (functools.partial(_count_segment, sums, file, where, load) for load in file.loaders())
-
-
-def stats(
-    files: list[DataFile], *, on_error: str, threads: int | None, on_block: Callable[[Block], None]
-) -> dict[str, Any]:
-    """JSON data: the summary of all the files, with each one's own under `files`."""
-    compile_decoders(files)
+    The report is the summary of all the files, with each one's own under `files`.
+    """
+    options = StatsOptions.from_keywords(keywords)
+    stream = one_stage_of(inputs, options)
+    check_outputs([options.plot], files_read(stream, options), force=options.force)
+    files = open_inputs(filtered_sources(stream))
     compile_kernels(counting.count_rows)
-    whole, summaries, damage = _Sums(), [], Damage(on_error)
-    with ThreadPool(thread_count(threads)) as workers:
-        for sums, segments in itertools.groupby(workers.in_order(_tasks(files)), lambda segment: segment[0]):
-            for _, block, counted in segments:
-                warn(damage.meet(block.file, block.segment, block.decoded.faults))
-                sums.add(*counted)
-                on_block(block)
-            summaries.append({"path": block.file.name, "format": block.file.format_name, **sums.summary()})
+    whole, summaries, nothing_yet = _Sums(), [], _Sums()
+    begun: dict[DataFile, _Sums] = {}
+
+    def count(block: Block) -> tuple[Int64Array, int, Int64Array]:
+        return counting.count(block.rows, begun.get(block.file, nothing_yet).sample.ceiling)
+
+    with (
+        reading_meter(progress, files) as meter,
+        scan(files, on_error=stream.on_error, threads=options.threads, meter=meter, work=count) as found,
+    ):
+        for file, blocks in itertools.groupby(found, lambda block: block.file):
+            sums = begun[file] = _Sums()
+            for block in blocks:
+                sums.add(*block.result)
+            del begun[file]
+            summaries.append({"path": file.name, "format": file.format_name, **sums.summary()})
             whole.add(sums.counts, sums.longest_chain, sums.sample.lowest())
     total = whole.summary()
-    lost = {"ranges": damage.ranges, "bytes": damage.bytes}
-    return {**total, "lost": lost, "flags": flags(total, summaries), "files": summaries}
+    report = {**total, "lost": found.lost, "flags": flags(total, summaries), "files": summaries}
+    if options.plot:
+        plot_stats(options.plot, report)
+    return report
