@@ -62,7 +62,10 @@ def add_options(parser: argparse.ArgumentParser, options: type) -> None:
             details["metavar"] = f"{{{','.join(one.choices)}}}" if one.choices else one.metavar
             details["nargs"] = "+" if one.default == () and not one.repeated else None
             details["help"] += "" if one.default in (None, ()) else f" ({one.default})"
-        groups[one.heading].add_argument(one.flag or f"--{one.name.replace('_', '-')}", **details)
+        flag = one.flag or f"--{one.name.replace('_', '-')}"
+        groups[one.heading].add_argument(flag, **details)
+        if bool in one.types and one.default is None:  # Neither answer is the default, so each has a flag.
+            groups[one.heading].add_argument(f"--no{flag[1:]}", **details | {"const": False, "help": "the opposite"})
 
 
 def keywords(arguments: argparse.Namespace) -> dict[str, Any]:

@@ -114,7 +114,8 @@ def _parts(features: Any) -> list[Part]:
         return _parts(features.split("+"))
     name = features.strip() if isinstance(features, str) else features
     if isinstance(name, str) and (written := _WRITTEN_LAYOUT.fullmatch(name)):
-        return [KingBuckets(map(int, written[1].split(",")))]
+        layout = list(map(int, written[1].split(",")))  # An identity, in which only 32 numbers are mirrored.
+        return [KingBuckets(layout, mirrored=len(layout) == 32)]
     return [NAMED_SETS[checks.one_of("a feature set that is not a KingBuckets or a FeatureSet", name, NAMED_SETS)]]
 
 

@@ -13,11 +13,9 @@ from datapipe.features.king_buckets import NAME as KING_BUCKETS
 from datapipe.features.king_buckets import KingBuckets
 from datapipe.features.sets import feature_encoder
 from datapipe.io.paths import PathLike
-from datapipe.network.shape import check_sizes, layers_of
+from datapipe.network.shape import MOST_SCALE, check_sizes, layers_of
 
 VERSION = 1
-MOST_SCALE = 2**15 - 1
-"""Of `qa` and `qb`."""
 _FORMAT = "datapipe network"
 _MOST_BYTES = 1 << 20
 
@@ -81,9 +79,13 @@ class Description:
         return parts
 
     @property
+    def used_size(self) -> int:
+        return sum(part.nbytes for part in self.parts)
+
+    @property
     def file_size(self) -> int:
-        """Zeros pad the file to a multiple of 64 bytes."""
-        return -(-sum(part.nbytes for part in self.parts) // 64) * 64
+        """The file is padded to a multiple of 64 bytes."""
+        return -(-self.used_size // 64) * 64
 
     def text(self, sha256: str) -> str:
         """One key on each line, and one part on each line."""

@@ -16,9 +16,13 @@ from datapipe.features.sets import Features, feature_encoder
 from datapipe.io.paths import PathLike
 from datapipe.jit.compile import Int16Array, Int32Table, Int64Array, kernel
 from datapipe.network.description import Description, description_path, read_description
-from datapipe.network.shape import MOST_BUCKETS, MOST_HIDDEN, output_bucket
+from datapipe.network.options import NetworkOptions
+from datapipe.network.shape import output_bucket
+from datapipe.network.undescribed import describe
 
 FILE_NAME = "network.bin"
+_BULLET_FILE_NAME = "quantised.bin"
+_MOST_UNDESCRIBED_BYTES = 2 << 30
 _BLOCK_ROWS = 2048
 
 
@@ -89,26 +93,6 @@ class ExportedNetwork:
         return (sums[:, 0] * self.scale / (qa * qb)).astype(np.int64)
 
 
-def _describe_by_size(path: Path) -> Description:
-    """The first release wrote no description. Its networks are on Chess768, and their size tells their shape."""
-    size, fitting = path.stat().st_size, []
-    for buckets in range(1, MOST_BUCKETS + 1):
-        hidden = (size // 2 - buckets) // (769 + 2 * buckets)
-        if 1 <= hidden <= MOST_HIDDEN and (shape := Description(hidden=hidden, buckets=buckets)).file_size == size:
-            fitting.append(shape)
-    if fitting:
-        used = -(-len(path.read_bytes().rstrip(b"\0")) // 2) * 2
-        padding = {shape: sum(part.nbytes for part in shape.parts) - used for shape in fitting}
-        # The last output bias is seldom 0, so the zeros at the end are most likely all padding.
-        fitting = [shape for shape in fitting if padding[shape] == 0] or [s for s in fitting if padding[s] > 0]
-    if len(fitting) > 1:
-        fitting = [shape for shape in fitting if shape.hidden % 8 == 0] or fitting
-    if len(fitting) != 1:
-        cause = "fits several shapes" if fitting else "fits no Chess768 network"
-        raise DataError(f"{path}: {description_path(path).name} is not beside it, and its size {cause}")
-    return fitting[0]
-
-
 def features_of(identity: str, given: Features | None, path: PathLike) -> Features:
     """The feature sets that a stored network was trained on. A user's own function is not stored, so must be given."""
     if given is not None:
@@ -123,23 +107,45 @@ def features_of(identity: str, given: Features | None, path: PathLike) -> Featur
         ) from None
 
 
-def load_network(path: PathLike, features: Features | None = None) -> ExportedNetwork:
-    """Read a network, given its file, its description or its run's folder. `features` is for a `dp.FeatureSet`."""
+def network_file(path: PathLike) -> Path:
+    """A network's file, given that, its description, its run's folder or the folder of one of bullet's checkpoints."""
     path = Path(path)
     if path.is_dir():
-        path /= FILE_NAME
-    elif path.suffix == ".json":
-        path = path.with_suffix(".bin")
+        is_bullets = (path / _BULLET_FILE_NAME).exists() and not (path / FILE_NAME).exists()
+        return path / (_BULLET_FILE_NAME if is_bullets else FILE_NAME)
+    return path.with_suffix(".bin") if path.suffix == ".json" else path
+
+
+def _read_described(path: Path, features: Features | None) -> tuple[bytes, Description, Features]:
     size, beside = path.stat().st_size, description_path(path)
-    description, sha256 = read_description(beside) if beside.exists() else (_describe_by_size(path), None)
+    description, sha256 = read_description(beside)
     if size != description.file_size:
         raise DataError(f"{path}: has {size:,} bytes, but {beside.name} describes {description.file_size:,}")
     data = path.read_bytes()
-    if sha256 is not None and hashlib.sha256(data).hexdigest() != sha256:
+    if hashlib.sha256(data).hexdigest() != sha256:
         raise DataError(f"{path}: its checksum is not the one in {beside.name}, so it is damaged or another network")
     features = features_of(description.features, features, path)
     if (inputs := feature_encoder(features).inputs) != description.inputs:
         raise DataError(f"{beside}: its features have {inputs} inputs, not {description.inputs}")
+    return data, description, features
+
+
+def load_network(
+    path: PathLike, features: Features | None = None, *, stated: NetworkOptions | None = None, **shape: Any
+) -> ExportedNetwork:
+    """Read a network, given what `network_file` takes. `features` is for a `dp.FeatureSet`, which no file holds.
+
+    A network without a description has the `features`, and the `shape` in keywords such as `hidden=1024, qa=181`.
+    Commands give their options as `stated` in place of both.
+    """
+    path = network_file(path)
+    if description_path(path).exists():
+        data, description, features = _read_described(path, features)
+    else:
+        if path.stat().st_size > _MOST_UNDESCRIBED_BYTES:
+            raise DataError(f"{path}: it has no description, and is past the limit of 2 GiB for such a network")
+        data, stated = path.read_bytes(), stated or NetworkOptions.from_keywords({"features": features, **shape})
+        description, features = describe(path, data, stated)
     arrays, offset = [], 0
     for part in description.parts:
         stored = np.frombuffer(data, np.dtype(part.type).newbyteorder("<"), math.prod(part.shape), offset)

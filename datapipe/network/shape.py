@@ -12,6 +12,8 @@ MAX_OUTPUT_WEIGHT = 127 / 64
 FACTORISER_ROWS = 768
 MOST_HIDDEN = 4096
 MOST_BUCKETS = 32
+MOST_SCALE = 2**15 - 1
+"""Of `qa` and `qb`."""
 _MOST_DENSE_LAYERS = 8
 _MOST_DENSE_WIDTH = 1024
 
@@ -41,6 +43,11 @@ def check_sizes(hidden: int, buckets: int, dense: Sequence[int]) -> None:
     whole_number("the number of dense layers", len(dense), 0, _MOST_DENSE_LAYERS)
     for width in dense:
         whole_number("a dense layer's width", width, 1, _MOST_DENSE_WIDTH)
+
+
+def usual_qb(dense: Sequence[int]) -> int:
+    """With 64 an output weight fits 8 bits. Dense layers need finer steps."""
+    return 1024 if dense else 64
 
 
 def layers_of(hidden: int, dense: tuple[int, ...]) -> list[tuple[str, int, int]]:

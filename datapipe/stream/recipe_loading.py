@@ -164,8 +164,8 @@ def _features(given: Any) -> Any:
     if isinstance(given, str):
         return None if given == "none" else given
     with errors_in("[features]"):
-        _check_keys(given, ["king_buckets"])
-        return KingBuckets(_expect("king_buckets", given.get("king_buckets"), list))
+        _check_keys(given, ["king_buckets", "mirrored"])
+        return KingBuckets(_expect("king_buckets", given.get("king_buckets"), list), mirrored=given.get("mirrored"))
 
 
 def _options(table: dict[str, Any], folder: str, above: dict[str, Any]) -> dict[str, Any]:

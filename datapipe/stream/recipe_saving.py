@@ -81,7 +81,7 @@ class _Writer:
         if isinstance(features, FeatureSet):
             raise _refusal("the features", features.function)
         if isinstance(features, KingBuckets):
-            return {"king_buckets": features.layout}
+            return {"king_buckets": features.layout} | ({} if features.mirrored else {"mirrored": False})
         return "none" if features is None else features
 
     def _stages(self, stream: StreamOptions) -> list[dict[str, Any]]:

@@ -10,6 +10,7 @@ from tests.features import model
 
 LAYOUT = [0, 1, 2, 3, 4, 4, 5, 5, *[6] * 8, *[7] * 8, *[10] * 8]
 ROWS = [", ".join(map(str, LAYOUT[at : at + 4])) for at in range(0, 32, 4)]
+BOTH_WINGS = [LAYOUT[4 * rank + min(file, 7 - file)] for rank in range(8) for file in range(8)]
 BODY = ",\n    ".join(ROWS)
 
 
@@ -26,7 +27,7 @@ def kings_everywhere():
 def test_random_layouts_agree_with_a_plain_model(boards, size, highest):
     luck = random.Random(size + highest)
     layout = [luck.randint(0, highest) for _ in range(size)]
-    buckets, boards = dp.KingBuckets(layout), [*boards[::4], *kings_everywhere()]
+    buckets, boards = dp.KingBuckets(layout, mirrored=size == 32), [*boards[::4], *kings_everywhere()]
     assert (buckets.inputs, buckets.width) == (768 * (max(layout) + 1), 32)
     model.assert_encodes(boards, buckets)
 
@@ -40,7 +41,31 @@ def test_king_buckets_join_other_sets(boards, features):
 
 
 def test_one_bucket_without_mirroring_is_chess768(positions):
-    assert np.array_equal(dp.encode(positions, dp.KingBuckets([0] * 64)), dp.encode(positions, "Chess768"))
+    plain = dp.KingBuckets([0] * 64, mirrored=False)
+    assert np.array_equal(dp.encode(positions, plain), dp.encode(positions, "Chess768"))
+
+
+def test_a_table_that_is_the_same_on_both_wings_must_say_whether_it_is_mirrored():
+    with pytest.raises(ValueError, match="mirrored=True or False"):
+        dp.KingBuckets(BOTH_WINGS)
+    assert dp.KingBuckets(BOTH_WINGS, mirrored=True) == dp.KingBuckets(LAYOUT)
+    assert dp.KingBuckets(BOTH_WINGS, mirrored=False).layout == tuple(BOTH_WINGS)
+    with pytest.raises(ValueError, match="rank 8 is not"):
+        dp.KingBuckets([*BOTH_WINGS[:-1], 0], mirrored=True)
+    with pytest.raises(ValueError, match="always mirrored"):
+        dp.KingBuckets(LAYOUT, mirrored=False)
+
+
+@pytest.mark.parametrize("mirrored", [True, False])
+def test_recipes_and_stored_names_keep_the_meaning_of_such_a_table(tmp_path, mirrored):
+    buckets, recipe = dp.KingBuckets(BOTH_WINGS, mirrored=mirrored), tmp_path / "recipe.toml"
+    assert dp.Stream("a.vf", features=buckets.identity).features == buckets  # As networks and checkpoints hold it.
+    recipe.write_text(text := f'sources = ["a.vf"]\n[features]\nking_buckets = {BOTH_WINGS}\n')
+    with pytest.raises(dp.DataError, match="mirrored = true"):
+        dp.Stream.load(recipe)
+    recipe.write_text(f"{text}mirrored = {str(mirrored).lower()}")
+    dp.Stream.load(recipe).save(tmp_path / "saved.toml")
+    assert dp.Stream.load(tmp_path / "saved.toml").features == buckets
 
 
 def test_a_layout_may_be_any_sequence_or_a_table_of_ranks():
@@ -80,6 +105,10 @@ def test_a_wrong_layout_is_refused(layout, error, cause):
         "const int layout[8][4] = {\n" + "".join(f"  {{{row}}}, // {n}\n" for n, row in enumerate(ROWS)) + "};",
         f"// clang-format off\ninline constexpr std::array<int, 32> Buckets = {{{BODY}}};",
         f"constexpr std::array<u32, 32> kBuckets{{{{\n{BODY.replace('10', '0xAu')}\n}}}};",
+        f"constexpr MultiArray<std::uint8_t, 8, 4> Buckets = {{{BODY}}};",
+        f"constexpr int N = 1 << 5;\nauto b = std::array<std::array<int, 4>, 8>{{{BODY}}};",
+        f"using Inputs = nnue::KingBucketsMirrored<\n    Side::kAbcd,\n    {BODY}\n>;",
+        f"using Inputs = Buckets<{BODY}>;",
         f"constexpr int Buckets[SQUARE_NB / 2] {{{BODY}}};",
         f"#include <stdint.h>\n#define N_BUCKETS 11\nconst int B[] = {{{BODY.replace('4', '04')}}};",
         f"#define LAYOUT {{ \\\n{BODY} \\\n}}",
@@ -105,6 +134,7 @@ def test_rusts_repeated_array_is_a_layout():
         (f"a = [{BODY}]\nb = [{BODY}]".encode(), "tables on lines 1 and 9"),
         (f"{{{BODY}, 3}}".encode(), "not 33"),
         (BODY.replace("3", "-3").encode(), "not -3"),
+        (f"using Inputs = Mirrored<Side::Efgh, {BODY}>;".encode(), "files e-h"),
         (BODY.encode("utf-16"), "UTF-16"),
         (b"0," * 600_000, "1 MiB"),
     ],

@@ -133,8 +133,8 @@ def test_a_recipe_gives_the_batches_that_it_gives_in_python_and_flags_override_i
     assert piece_counts[:5000].max() < 9 < piece_counts[5000:].max()
     assert read_in_c(pipe("--recipe", recipe, "--epochs", 1)) == (END, "KingBuckets 5376 32 999", arrays_of(stream))
     layout.write_text("const LAYOUT: [usize; 64] = [1; 64];")
-    changed = dataclasses.replace(stream, features=dp.KingBuckets([1] * 64), batch_size=16384, seed=0)
-    flags = "--epochs", 1, "--king-buckets", layout, "--batch-size", 16384, "--seed", 0
+    changed = dataclasses.replace(stream, features=dp.KingBuckets([1] * 64, mirrored=False), batch_size=16384, seed=0)
+    flags = "--epochs", 1, "--king-buckets", layout, "--no-mirrored", "--batch-size", 16384, "--seed", 0
     assert read_in_c(pipe("--recipe", recipe, *flags)) == (END, "KingBuckets 1536 32 16384", arrays_of(changed))
 
 

@@ -22,7 +22,7 @@ MAX_NODES = 1_000_000_000
 def playable_layout(features: Any) -> KingBuckets | None:
     """The king buckets that stand for a network's inputs, or None if the search cannot update those."""
     if features == "Chess768":
-        return KingBuckets([0] * 64)
+        return KingBuckets([0] * 64, mirrored=False)
     return features if isinstance(features, KingBuckets) else None
 
 

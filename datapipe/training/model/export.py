@@ -18,8 +18,9 @@ from datapipe.errors import RunError
 from datapipe.features.sets import Features, feature_encoder
 from datapipe.files.read import read
 from datapipe.io.paths import PathLike
-from datapipe.network.description import MOST_SCALE, Description, Part, description_path
-from datapipe.network.shape import MAX_OUTPUT_WEIGHT
+from datapipe.network.description import Description, Part, description_path
+from datapipe.network.shape import MAX_OUTPUT_WEIGHT, MOST_SCALE, usual_qb
+from datapipe.network.undescribed import padded
 from datapipe.sample import sample_path
 from datapipe.training.model.network import built_in_shape, squared_clip
 from datapipe.training.model.tensors import batch_of, tensors_of
@@ -120,12 +121,11 @@ def write_network(network: TrainedNetwork, path: PathLike, quantisation: Quantis
         buckets=shape.buckets,
         dense=shape.dense,
         qa=quantisation.qa,
-        qb=quantisation.qb or (1024 if shape.dense else 64),
+        qb=quantisation.qb or usual_qb(shape.dense),
         scale=network.scale,
     )
     parameters = _rounded_parameters(network, description.qa, description.qb)
-    data = b"".join(_stored(part, parameters[part.name], path) for part in description.parts)
-    data = data.ljust(description.file_size, b"\0")
+    data = padded(b"".join(_stored(part, parameters[part.name], path) for part in description.parts), description)
     with whole_file(path) as file, whole_file(description_path(path)) as beside:
         file.write(data)
         beside.write(description.text(hashlib.sha256(data).hexdigest()).encode())
