@@ -31,11 +31,22 @@ HEAVY = DataloaderSkipConfig(
 )
 LEVEL = dp.Match(target=[0, 0] + [1] * 31)
 
-pytestmark = pytest.mark.filterwarnings(
-    "ignore:.*(distance from the target|limits the yield)",
-    "ignore:This DataLoader will create",
-    "ignore:.*multi-threaded, use of fork",
-)
+pytestmark = [
+    pytest.mark.usefixtures("fixed_seed"),
+    pytest.mark.filterwarnings(
+        "ignore:.*(distance from the target|cannot meet the spline|limits the yield)",
+        "ignore:This DataLoader will create",
+        "ignore:.*multi-threaded, use of fork",
+    ),
+]
+
+
+@pytest.fixture(scope="module")
+def one_segment(reference, tmp_path_factory):
+    """So little data is read at once, and the drop-in then has the order of a plain stream with its seed."""
+    path = tmp_path_factory.mktemp("drop-in") / "part.binpack"
+    dp.write(path, dp.Positions.concatenate(dp.read(reference))[:150_000])
+    return path
 
 
 def one_pass(path, config=None, **options):
@@ -91,14 +102,14 @@ def test_tensors_have_the_trainers_order_types_and_points_of_view():
         ({f"pc_y{knot}": 0 for knot in range(5)}, "default", "uniform"),
     ],
 )
-def test_each_option_means_its_rule(reference, config, skip, match):
+def test_each_option_means_its_rule(one_segment, config, skip, match):
     if isinstance(config, dict):  # As the trainer's own class would be: the same fields on another type.
         config = types.SimpleNamespace(**vars(DataloaderSkipConfig(**config, exact_piece_counts=True)))
     else:
         config = dataclasses.replace(config, exact_piece_counts=True)
-    with dp.Stream(reference, skip=skip, match=match).open(epochs=1) as batches:
+    with dp.Stream(one_segment, skip=skip, match=match).open(epochs=1) as batches:
         wanted = np.concatenate([batch.white for batch in batches])
-    assert np.array_equal(one_pass(reference, config)[2], wanted)
+    assert np.array_equal(one_pass(one_segment, config)[2], wanted)
 
 
 def test_the_trainers_own_config_gives_its_loaders_mix_and_not_the_spline(reference):

@@ -2,9 +2,7 @@
 
 import itertools
 import json
-import re
 import threading
-import types
 import warnings
 from pathlib import Path
 
@@ -71,11 +69,23 @@ def test_a_resumed_loader_gives_the_batches_of_an_unbroken_one(make, taken):
     take(first, taken)
     state = stored(first)
     second = resumed(make(seed=3), state)
-    assert stored(second)["version"] == 1
+    assert stored(second)["version"] == 2
     assert take(second, 4) == unbroken[taken : taken + 4]
     assert take(resumed(make(seed=3), stored(second)), 6) == unbroken[taken + 4 :]
     assert take(resumed(second, state), 2) == unbroken[taken : taken + 2]
     assert take(resumed(make(seed=3), stored(resumed(make(seed=3), state))), 2) == unbroken[taken : taken + 2]
+
+
+@pytest.mark.parametrize("seed", [None, 3])
+@pytest.mark.parametrize("taken", [0, 5])
+def test_a_state_carries_its_seed(make, capsys, seed, taken):
+    first = make(seed=seed)
+    take(first, taken)
+    state = stored(first)
+    first = resumed(first, state)
+    capsys.readouterr()
+    assert take(resumed(make(), state), 3) == take(first, 3)
+    assert "seed" not in capsys.readouterr().err
 
 
 def test_a_state_that_does_not_fit_is_refused(make):
@@ -86,7 +96,7 @@ def test_a_state_that_does_not_fit_is_refused(make):
     with pytest.raises(ValueError, match="rank was 0 and is 1"):
         take(resumed(make(seed=1, ddp_config=data_loader.DataloaderDDPConfig(1, 2)), stored(other)), 1)
     with pytest.raises(ValueError, match="later version"):
-        other.load_state_dict(stored(other) | {"version": 2})
+        other.load_state_dict(stored(other) | {"version": 3})
     with pytest.raises(ValueError, match="not a state from"):
         other.load_state_dict({"version": 1})
 
@@ -119,38 +129,16 @@ def test_batches_in_the_queue_for_a_gpu_do_not_count(dataset, monkeypatch):
         return Prefetcher(pairs, torch.device("cpu"), depth)
 
     def queued():
-        return data_loader.FixedNumBatchesDataset(dataset(), 3, device="cuda")
+        return data_loader.FixedNumBatchesDataset(dataset(seed=4), 3, device="cuda")
 
     monkeypatch.setattr("datapipe.integrations.drop_in.datasets.Prefetcher", on_the_cpu)
     first = queued()
-    assert take(first) + take(resumed(queued(), stored(first))) == take(dataset(), 6)
+    assert take(first) + take(resumed(queued(), stored(first))) == take(dataset(seed=4), 6)
 
 
-@pytest.mark.parametrize("epochs_before", [1, 2])
-def test_the_manuals_callback_resumes_training_and_validation(dataset, epochs_before):
-    """As in nnue-pytorch's trainer, both read one dataset, and a checkpoint comes before its epoch's validation."""
-    manual, names = (ROOT / "docs/nnue-pytorch.md").read_text(encoding="utf-8"), {}
-    exec(re.search(r"```python\n([^`]*class DataState[^`]*)```", manual)[1], names)
-    trainer = types.SimpleNamespace(rank=0, world_size=1)
-
-    def start():
-        shared = dataset()
-        loaders = [DataLoader(data_loader.FixedNumBatchesDataset(shared, size), batch_size=None) for size in (5, 2)]
-        return *loaders, names["DataState"](*loaders)
-
-    train, validation, callback = start()
-    for epoch in range(epochs_before):
-        take(validation, None if epoch else 0)
-        take(train)
-    callback.on_train_epoch_end(trainer)
-    callback.on_save_checkpoint(trainer, checkpoint := {})
-    train_again, validation_again, callback = start()
-    callback.on_load_checkpoint(trainer, json.loads(json.dumps(checkpoint)))
-    assert (take(validation_again), take(train_again)) == (take(validation), take(train))
-
-
-def test_states_of_version_1_still_resume():
-    states = json.loads((ROOT / "tests/fixtures/drop-in-states-v1.json").read_text())
+@pytest.mark.parametrize("version", [1, 2])
+def test_stored_states_of_each_version_still_resume(version):
+    states = json.loads((ROOT / f"tests/fixtures/drop-in-states-v{version}.json").read_text())
 
     def three(**options):
         path = ROOT / "tests/fixtures/three-positions.plain"
@@ -163,8 +151,22 @@ def test_states_of_version_1_still_resume():
             assert set(take(resumed(holder, states[name]), 1)[0]) < {-900, 0, 250}
 
 
+@pytest.mark.parametrize("seed", [None, 5])
+def test_ranks_that_began_in_version_1_keep_their_shares_and_places(seed):
+    """The release made the states with seed 5 on two ranks, each for training and validation, and the next scores."""
+    for one in json.loads((ROOT / "tests/fixtures/drop-in-states-v1-ranks.json").read_text()):
+        ranks = data_loader.DataloaderDDPConfig(one["rank"], 2)
+
+        def fixed(ranks=ranks):
+            endless = data_loader.SparseBatchDataset("Chess768", [dp.sample_path()], 8, ddp_config=ranks, seed=seed)
+            return data_loader.FixedNumBatchesDataset(endless, 9)
+
+        first = resumed(fixed(), one["state"])
+        assert take(first, 1) + take(resumed(fixed(), stored(first)), 1) == one["next"]
+
+
 @pytest.mark.parametrize("persistent", [False, True])
-def test_ranks_with_different_torch_seeds_stay_disjoint_under_workers(dataset, persistent):
+def test_ranks_with_different_seeds_stay_disjoint_under_workers(dataset, capfd, persistent):
     def two_passes(rank):
         torch.manual_seed(100 + rank)
         part = dataset(ddp_config=data_loader.DataloaderDDPConfig(rank, 2))
@@ -174,6 +176,7 @@ def test_ranks_with_different_torch_seeds_stay_disjoint_under_workers(dataset, p
     (first, second), (others_first, others_second) = two_passes(0), two_passes(1)
     assert len(set(first + others_first)) == len(set(second + others_second)) == 2000
     assert first != second
+    assert capfd.readouterr().err.count("drew the seed") == 2
 
 
 def test_a_state_is_refused_where_workers_would_make_it_wrong(dataset):

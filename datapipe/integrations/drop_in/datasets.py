@@ -3,23 +3,19 @@
 import copy
 import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar, TypeGuard
 
 from datapipe import checks
-from datapipe.integrations.drop_in.providers import (
-    VERSION,
-    Provider,
-    Reader,
-    SparseBatchProvider,
-    check_provider_state,
-    first_state,
-)
-from datapipe.integrations.drop_in.tensors import Tensors
+from datapipe.integrations.drop_in.providers import Provider, SparseBatchProvider
+from datapipe.integrations.drop_in.reader import VERSION, Reader, checked_provider_state, first_state
+from datapipe.integrations.drop_in.seeds import DefaultSeed
+from datapipe.integrations.drop_in.tensors import Tensors, feature_name
 from datapipe.integrations.nnue_config import DataloaderDDPConfig, DataloaderSkipConfig
 from datapipe.integrations.pytorch import Device, Prefetcher, distributed_ranks, torch, worker_id
 from datapipe.integrations.state_dicts import check_state
 from datapipe.integrations.worker_files import WorkerFiles
 from datapipe.io.paths import PathLike
+from datapipe.sampling.draws import draw
 
 _PREFETCHED = 10
 _WORKERS_READ = "workers"  # The file by which workers tell their parent that they have read.
@@ -47,7 +43,8 @@ class SparseBatchDataset(torch.utils.data.IterableDataset[Tensors]):
         self.config, self.ddp_config = config or DataloaderSkipConfig(), ddp_config
         self.use_pinned_memory = use_pinned_memory
         self.device: Device = "cpu"
-        self._next_order = 0
+        self._default_seed, self._next_order = DefaultSeed(), 0
+        self._was_used = False  # Whether it has opened an iterator or loaded a state.
         self._readers: list[Reader] = []  # Of the latest iterator, and of earlier ones that may still be in use.
         self._loaded: list[dict[str, Any]] = []  # The states from which the next iterators go on.
         self._loaded_by: int | None = None  # A worker's id.
@@ -70,15 +67,32 @@ class SparseBatchDataset(torch.utils.data.IterableDataset[Tensors]):
         self._check_no_worker_has_read()
         states = [reader.state() for reader in self._readers if reader.batches or reader is self._readers[-1]]
         unfinished = [state for state in states if not state["ended"]] + self._loaded
-        return {"version": VERSION, "next_order": self._next_order, "iterators": copy.deepcopy(unfinished)}
+        return {"version": VERSION, **self._next_start(), "iterators": copy.deepcopy(unfinished)}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """The next iterators go on from the saved ones, oldest first. Each checks then that its state fits."""
         check_state(state, "SparseBatchDataset", VERSION, ("next_order", "iterators"))
-        for one in state["iterators"]:
-            check_provider_state(one)
-        self._next_order = checks.whole_number("the state's next_order", state["next_order"], 0)
-        self._readers, self._loaded, self._loaded_by = [], copy.deepcopy(list(state["iterators"])), worker_id()
+        loaded = [checked_provider_state(one) for one in copy.deepcopy(state["iterators"])]
+        self._load_next_start(state)
+        self._readers, self._loaded, self._loaded_by = [], loaded, worker_id()
+
+    def _next_start(self) -> dict[str, int]:
+        """What decides the batches of iterators that have yet to begin."""
+        reader = self._readers[-1] if self._readers else self._new_reader()
+        return {"seed": reader.seed, "next_order": self._next_order}
+
+    def _load_next_start(self, state: Mapping[str, Any]) -> None:
+        """A state of version 1 has no seed here, and may have no order."""
+        self._was_used = True
+        if "next_order" in state:
+            self._next_order = checks.whole_number("the state's next_order", state["next_order"], 0)
+        if "seed" in state:
+            seed = checks.whole_number("the state's seed", state["seed"], -(1 << 63))
+            self._default_seed = DefaultSeed(seed, was_printed=True)
+
+    def _move_to_other_orders(self, *reason: int | str) -> None:
+        """So that even with the same seed, the next iterators do not give the batches that they would have."""
+        self._next_order = draw(self._next_order, *reason) >> 1
 
     def _check_no_worker_has_read(self) -> None:
         if worker_id() is None and self._files.read(_WORKERS_READ, in_worker=False):
@@ -87,13 +101,16 @@ class SparseBatchDataset(torch.utils.data.IterableDataset[Tensors]):
     def _new_order(self) -> int:
         """Each pass of a DataLoader has new workers, which count their passes in files so that none is replayed.
 
-        Those counts agree between the workers and between ranks. They are apart from this process's own orders.
+        Those counts are apart from this process's own orders. Only the first worker's first pass prints the seed.
         """
         worker = torch.utils.data.get_worker_info()
         if worker is None:
             return self._next_order
         name = f"{worker.id}-of-{worker.num_workers}"
-        order = max(self._next_order, self._files.read(name, in_worker=True) or worker.num_workers << 32)
+        counted = self._files.read(name, in_worker=True)
+        if counted or worker.id:
+            self._default_seed.was_printed = True
+        order = max(self._next_order, counted or self._next_order + (worker.num_workers << 32))
         self._files.write(name, order + 1, in_worker=True)
         self._files.write(_WORKERS_READ, True, in_worker=True)
         return int(order)
@@ -103,23 +120,34 @@ class SparseBatchDataset(torch.utils.data.IterableDataset[Tensors]):
             raise ValueError(_NO_WORKERS.format("they cannot go on from a state that their parent has loaded"))
         return self._provider(state)
 
-    def _provider(self, state: Mapping[str, Any]) -> SparseBatchProvider:
-        provider = SparseBatchProvider(
-            self.feature_set,
+    def _new_reader(self) -> Reader:
+        return Reader(
+            feature_name(self.feature_set),
             self.filenames,
             self.batch_size,
             self.cyclic,
             self.num_workers,
             self.config,
             self.ddp_config,
-            self.use_pinned_memory,
-            self.device,
-            seed=self.seed,
-            _state=state,
+            self.seed,
+            self._default_seed,
+        )
+
+    def _provider(self, state: Mapping[str, Any]) -> SparseBatchProvider:
+        reader = self._new_reader()
+        reader.open(state)
+        provider = SparseBatchProvider(
+            self.feature_set,
+            self.filenames,
+            self.batch_size,
+            use_pinned_memory=self.use_pinned_memory,
+            device=self.device,
+            _opened=reader,
         )
         self._reserve(state["order"])
-        self._readers = [*(reader for reader in self._readers if reader.batches), provider._reader]
-        weakref.finalize(provider, provider._reader.drop_stream).atexit = False
+        self._was_used = True
+        self._readers = [*(one for one in self._readers if one.batches), reader]
+        weakref.finalize(provider, reader.drop_stream).atexit = False
         return provider
 
     def _reserve(self, order: int) -> None:
@@ -132,6 +160,8 @@ class FixedNumBatchesDataset(torch.utils.data.Dataset[Any]):
 
     A stream works ahead by itself, so only a CUDA device needs a queue.
     """
+
+    _unpaired: ClassVar["weakref.ref[FixedNumBatchesDataset] | None"] = None
 
     def __init__(
         self,
@@ -148,6 +178,7 @@ class FixedNumBatchesDataset(torch.utils.data.Dataset[Any]):
         self._queue: Prefetcher | None = None
         self._state: dict[str, Any] | None = None  # The iterator's: as loaded, or after the queue's last batch.
         self._loaded_by: int | None = None  # A worker's id.
+        self._pair_up()
 
     def __len__(self) -> int:
         return self.num_batches
@@ -158,10 +189,7 @@ class FixedNumBatchesDataset(torch.utils.data.Dataset[Any]):
 
     def __getitem__(self, index: int) -> Any:
         if self.iter is None:
-            self.iter = self._start()
-            if self.device is not None and self.device.type == "cuda":
-                self._state = _state_of(self.iter)
-                self._queue = Prefetcher(_with_states(self.iter), self.device, self._depth)
+            self.iter = self._open()
         if self._queue is None:
             return next(self.iter)
         batch, self._state = next(self._queue)
@@ -170,9 +198,11 @@ class FixedNumBatchesDataset(torch.utils.data.Dataset[Any]):
     def state_dict(self) -> dict[str, Any]:
         """JSON data: this rank's place after the last batch that was handed over. Batches in the queue do not count."""
         self._check_resumable()
+        state = {"version": VERSION, "iterator": self._iterator_state()}
         if isinstance(self.dataset, SparseBatchDataset):
             self.dataset._check_no_worker_has_read()
-        return {"version": VERSION, "iterator": self._iterator_state()}
+            state |= self.dataset._next_start()
+        return state
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """The next batch is the one after the state's. It is also when the stream checks that the state fits."""
@@ -182,13 +212,49 @@ class FixedNumBatchesDataset(torch.utils.data.Dataset[Any]):
         if loaded is None and (now := self._iterator_state()):  # The state is from before the first batch.
             loaded = first_state(now["order"])
         if loaded is not None:
-            check_provider_state(loaded)
-            if isinstance(self.dataset, SparseBatchDataset):
+            loaded = checked_provider_state(loaded)
+        if isinstance(self.dataset, SparseBatchDataset):
+            self.dataset._load_next_start(state)
+            if loaded:
                 self.dataset._reserve(loaded["order"])
         if self._queue:
             self._queue.close()
         self.iter = self._queue = None
         self._state, self._loaded_by = loaded, worker_id()
+
+    def _resume_at_once(self, state: Mapping[str, Any]) -> None:
+        """Load a state and check that it fits. If it does not, the dataset keeps its seed and has no place."""
+        dataset = self.dataset
+        before = (dataset._default_seed, dataset._next_order) if isinstance(dataset, SparseBatchDataset) else None
+        try:
+            self.load_state_dict(state)
+            if self._state:
+                self.iter = self._open()
+        except ValueError:
+            self._state = None
+            if before and isinstance(dataset, SparseBatchDataset):
+                dataset._default_seed, dataset._next_order = before
+            raise
+
+    def _start_afresh(self, step: int) -> None:
+        """A given seed would replay the job that made the checkpoint, so that checkpoint's step changes the order."""
+        if isinstance(self.dataset, SparseBatchDataset):
+            self.dataset._move_to_other_orders("from step", step)
+
+    def _pair_up(self) -> None:
+        """The trainer makes two of these before it reads either, and the second is for validation.
+
+        If that has a dataset of its own, the two get one fresh seed, which is all that it takes to repeat the run, and
+        different orders, since both may name the same files.
+        """
+        reference, FixedNumBatchesDataset._unpaired = FixedNumBatchesDataset._unpaired, None
+        first = reference() if reference else None
+        training, validation = first.dataset if first is not None else None, self.dataset
+        if not (_is_unused(training) and _is_unused(validation) and _have_one_seed(training, validation)):
+            FixedNumBatchesDataset._unpaired = weakref.ref(self)
+        elif validation is not training:
+            validation._default_seed = training._default_seed
+            validation._move_to_other_orders("validation after", training._next_order)
 
     def _iterator_state(self) -> dict[str, Any] | None:
         """None before the first use of a dataset."""
@@ -200,7 +266,14 @@ class FixedNumBatchesDataset(torch.utils.data.Dataset[Any]):
         if not isinstance(self.dataset, SparseBatchDataset | Provider):
             raise TypeError(f"a state needs a SparseBatchDataset or a provider, not {type(self.dataset).__name__}")
 
-    def _start(self) -> Iterator[Any]:
+    def _open(self) -> Iterator[Any]:
+        iterator = self._new_iterator()
+        if self.device is not None and self.device.type == "cuda":
+            self._state = _state_of(iterator)
+            self._queue = Prefetcher(_with_states(iterator), self.device, self._depth)
+        return iterator
+
+    def _new_iterator(self) -> Iterator[Any]:
         if isinstance(self.dataset, SparseBatchDataset):
             self.dataset.use_pinned_memory = self.pin_memory
             if self._state:
@@ -208,6 +281,14 @@ class FixedNumBatchesDataset(torch.utils.data.Dataset[Any]):
         elif isinstance(self.dataset, Provider) and self._state:
             self.dataset.load_state_dict(self._state)
         return iter(self.dataset)
+
+
+def _is_unused(dataset: object) -> TypeGuard[SparseBatchDataset]:
+    return isinstance(dataset, SparseBatchDataset) and not dataset._was_used
+
+
+def _have_one_seed(one: SparseBatchDataset, other: SparseBatchDataset) -> bool:
+    return (one.seed, one.ddp_config) == (other.seed, other.ddp_config)
 
 
 def _state_of(iterator: Iterable[Any]) -> dict[str, Any] | None:

@@ -1,102 +1,18 @@
 """nnue-pytorch's providers, which are iterators of batches. Their arguments are that project's, in its order."""
 
-import dataclasses
-import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 
-from datapipe import checks
 from datapipe.board.record import NO_SCORE
 from datapipe.errors import DataError
+from datapipe.integrations.drop_in.reader import Reader, first_state
+from datapipe.integrations.drop_in.seeds import DefaultSeed
 from datapipe.integrations.drop_in.tensors import Tensors, feature_name, tensors_of
-from datapipe.integrations.nnue_config import DataloaderDDPConfig, DataloaderSkipConfig, sampling_of
-from datapipe.integrations.pytorch import Device, distributed_ranks, torch
-from datapipe.integrations.state_dicts import check_state
+from datapipe.integrations.nnue_config import DataloaderDDPConfig, DataloaderSkipConfig
+from datapipe.integrations.pytorch import Device
 from datapipe.io.paths import PathLike
-from datapipe.sampling.draws import draw
-from datapipe.stream.batch import Batch
-from datapipe.stream.iterator import Batches
-from datapipe.stream.recipe import Stream
-
-VERSION = 1
-"""Of the layout of the providers' and datasets' state dicts."""
-
-
-def _seed(given: int | None) -> int:
-    """It must be the same on every rank, or their parts would overlap. So PyTorch's seeds have no part in it."""
-    if given is not None:
-        return given
-    text = os.environ.get("DATAPIPE_SEED") or "0"
-    try:
-        return int(text)
-    except ValueError:
-        raise ValueError(f"DATAPIPE_SEED must be a whole number, not {text!r}") from None
-
-
-def first_state(order: int) -> dict[str, Any]:
-    """The state before the first batch. Each iterator of a dataset has another `order`, which changes its seed."""
-    return {"version": VERSION, "order": order, "stream": None, "ended": False}
-
-
-def check_provider_state(state: Any) -> None:
-    check_state(state, "provider", VERSION, first_state(0))
-    checks.whole_number("the state's order", state["order"], 0, (1 << 63) - 1)
-
-
-class Reader:
-    """A provider's open stream. It is apart from the provider so that a dataset can tell where a dropped one was."""
-
-    def __init__(
-        self,
-        features: str | None,
-        filenames: Sequence[PathLike],
-        batch_size: int,
-        cyclic: bool,
-        threads: int,
-        config: DataloaderSkipConfig | None,
-        ddp_config: DataloaderDDPConfig | None,
-        seed: int | None,
-    ) -> None:
-        rank, world_size = (ddp_config.rank, ddp_config.world_size) if ddp_config else distributed_ranks() or (0, 1)
-        if worker := torch.utils.data.get_worker_info():  # Workers split their rank's part.
-            rank, world_size = rank * worker.num_workers + worker.id, world_size * worker.num_workers
-        skip, match = sampling_of(config or DataloaderSkipConfig())
-        self._stream = Stream(
-            filenames, batch_size=batch_size, features=features, skip=skip, match=match, seed=_seed(seed)
-        )
-        epochs = None if cyclic else 1
-        self._opening: dict[str, Any] = {"threads": max(threads, 1), "epochs": epochs}
-        self._opening |= {"rank": rank, "world_size": world_size}
-        self._state = first_state(0)  # While the stream is open, its entry here is out of date.
-        self.batches: Batches | None = None
-
-    def open(self, state: Mapping[str, Any]) -> None:
-        """If the state does not fit, the reader stays where it was."""
-        check_provider_state(state)
-        order, stream = state["order"], self._stream
-        if order:
-            stream = dataclasses.replace(stream, seed=draw(stream.seed, order))
-        earlier, self.batches = self.batches, stream.open(**self._opening, state=state["stream"])
-        self._state = first_state(order) | {"ended": bool(state["ended"])}
-        if earlier:
-            earlier.close()
-
-    def next(self) -> Batch:
-        assert self.batches
-        try:
-            return next(self.batches)
-        except StopIteration:
-            self._state["ended"] = True
-            raise
-
-    def state(self) -> dict[str, Any]:
-        return self._state | ({"stream": self.batches.state()} if self.batches else {})
-
-    def drop_stream(self) -> None:
-        """Keep the state alone. The stream's threads stop when it is dropped."""
-        self._state, self.batches = self.state(), None
 
 
 class Provider:
@@ -115,7 +31,7 @@ class Provider:
         return self._reader.state()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Go on from a state. One from other files, options, seed or ranks is a `ValueError`."""
+        """Go on from a state. One from other files, options or ranks, or against a given seed, is a `ValueError`."""
         self._reader.open(state)
 
 
@@ -135,7 +51,9 @@ class FenBatchProvider(Provider):
     ) -> None:
         if batch_size is None:
             raise ValueError("FenBatchProvider needs a batch_size")
-        self._reader = Reader(None, [filename], batch_size, cyclic, num_workers, config, ddp_config, seed)
+        self._reader = Reader(
+            None, [filename], batch_size, cyclic, num_workers, config, ddp_config, seed, DefaultSeed()
+        )
         self._reader.open(first_state(0))
 
     def __next__(self) -> list[str]:
@@ -158,12 +76,15 @@ class SparseBatchProvider(Provider):
         device: Device = "cpu",
         *,
         seed: int | None = None,
-        _state: Mapping[str, Any] | None = None,
+        _opened: Reader | None = None,
     ) -> None:
         self.filenames, self.use_pinned_memory, self.device = filenames, use_pinned_memory, device
         features = feature_name(feature_set)
-        self._reader = Reader(features, filenames, batch_size, cyclic, num_workers, config, ddp_config, seed)
-        self._reader.open(_state or first_state(0))
+        self._reader = _opened or Reader(
+            features, filenames, batch_size, cyclic, num_workers, config, ddp_config, seed, DefaultSeed()
+        )
+        if not _opened:
+            self._reader.open(first_state(0))
 
     def __next__(self) -> Tensors:
         batch = self._reader.next()
