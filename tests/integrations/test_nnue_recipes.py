@@ -116,10 +116,10 @@ def messages(path, **options):
 
 @pytest.fixture(scope="module")
 def mostly_endings(sample, tmp_path_factory):
-    """Its eight-piece positions come 1,000 times, so that nnue-pytorch's mix passes over most of its positions."""
+    """Its eight-piece positions come 4,000 times, so that nnue-pytorch's mix passes over most of its positions."""
     path = tmp_path_factory.mktemp("advice") / "endings.binpack"
-    some = sample[:20_000]
-    dp.write(path, [some, *[some[some.piece_count == 8]] * 1000])
+    some = sample[:6000]
+    dp.write(path, [some, *[some[some.piece_count == 8]] * 4000])
     return path
 
 

@@ -158,7 +158,9 @@ def test_ranks_that_began_in_version_1_keep_their_shares_and_places(seed):
         ranks = data_loader.DataloaderDDPConfig(one["rank"], 2)
 
         def fixed(ranks=ranks):
-            endless = data_loader.SparseBatchDataset("Chess768", [dp.sample_path()], 8, ddp_config=ranks, seed=seed)
+            endless = data_loader.SparseBatchDataset(
+                "Chess768", [dp.sample_path()], 8, True, 1, ALL_OFF, ranks, seed=seed
+            )
             return data_loader.FixedNumBatchesDataset(endless, 9)
 
         first = resumed(fixed(), one["state"])
