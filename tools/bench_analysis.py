@@ -22,7 +22,8 @@ import datapipe as dp
 from datapipe.analysis.kmeans.lloyd import TOLERANCE, ClusterShard, lloyd, seed_centres, standardise
 from datapipe.analysis.kmeans.traits import traits_of
 from datapipe.analysis.labels.model import judged, squashed
-from datapipe.analysis.survey import Options, survey
+from datapipe.analysis.options import SurveyOptions
+from datapipe.analysis.survey import survey
 from datapipe.analysis.tiles import untiled
 from datapipe.analysis.trees.bins import Bins
 from datapipe.analysis.trees.boosting import Booster, TreeWorker
@@ -87,7 +88,9 @@ def race(name: str, rounds: int, ours: Callable[[], Any], theirs: Callable[[], A
 
 def bench_kmeans(path: str, rows: Rows, arguments: argparse.Namespace) -> None:
     copies = -(-arguments.positions // len(rows))
-    with survey([path] * copies, ClusterShard, Options(sample=copies * len(rows), threads=arguments.threads)) as data:
+    with survey(
+        [path] * copies, ClusterShard, SurveyOptions(sample=copies * len(rows), threads=arguments.threads)
+    ) as data:
         print(f"k-means: {data.size:,} positions ({copies} copies of the file), k={arguments.k}")
         means, scales = standardise(data)
         start = seed_centres(data, arguments.k, scales)

@@ -5,7 +5,7 @@ import functools
 import hashlib
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
@@ -14,6 +14,8 @@ from datapipe.atomic import whole_file
 from datapipe.board.positions import Positions, rows_of
 from datapipe.board.record import Rows
 from datapipe.errors import DataError
+
+_Model = TypeVar("_Model", bound="Model")
 
 VERSION = 1
 _LARGEST_FILE = 64 << 20
@@ -67,33 +69,32 @@ class Model:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Read a saved model; `Model.load` takes any kind. The file holds only numbers, so loading it runs no code."""
-        with open(path, "rb") as file:
-            text = file.read(_LARGEST_FILE)
-        try:
-            values = json.loads(text)
-            found, version = values.pop("format"), values.pop("version")
-        except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
-            raise DataError(f"{path}: not a model that datapipe saved") from None
-        kinds: dict[str, Any] = {
-            f"datapipe {one.kind}": one for one in (cls.__subclasses__() if cls is Model else [cls])
-        }
-        if not isinstance(found, str) or found not in kinds:
-            raise DataError(f"{path}: holds a {found!r} model, not one of {', '.join(map(repr, kinds))}")
-        if version != VERSION:
-            raise DataError(f"{path}: the model has version {version}, and this datapipe reads only {VERSION}")
-        try:
-            return kinds[found](**values)
-        except (ValueError, TypeError, OverflowError) as error:
-            raise DataError(f"{path}: the model is damaged: {error}") from None
+        return read_model(path, [cls])
+
+
+def read_model(path: str | os.PathLike[str], classes: Iterable[type[_Model]]) -> _Model:
+    """A saved model of one of these classes. The file holds only numbers, so loading it runs no code."""
+    with open(path, "rb") as file:
+        text = file.read(_LARGEST_FILE)
+    try:
+        values = json.loads(text)
+        found, version = values.pop("format"), values.pop("version")
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+        raise DataError(f"{path}: not a model that datapipe saved") from None
+    kinds = {f"datapipe {one.kind}": one for one in classes}
+    if not isinstance(found, str) or found not in kinds:
+        raise DataError(f"{path}: holds a {found!r} model, not one of {', '.join(map(repr, kinds))}")
+    if version != VERSION:
+        raise DataError(f"{path}: the model has version {version}, and this datapipe reads only {VERSION}")
+    try:
+        return kinds[found](**values)
+    except (ValueError, TypeError, OverflowError) as error:
+        raise DataError(f"{path}: the model is damaged: {error}") from None
 
 
 def in_steps(function: Callable[[Rows], np.ndarray], positions: Positions) -> np.ndarray:
     steps = np.array_split(rows_of(positions), len(positions) // _ROWS_AT_A_TIME + 1)
     return np.concatenate([function(rows) for rows in steps])
-
-
-_Model = TypeVar("_Model", bound=Model)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -17,13 +17,11 @@ from datapipe.board.order import game_hashes, starts_game
 from datapipe.board.positions import Positions
 from datapipe.board.record import Rows, empty_rows
 from datapipe.files.file import DataFile, SegmentLoader
-from datapipe.files.read import blocks
+from datapipe.files.scan import scan
 from datapipe.files.source import Source
-from datapipe.io.damage import Damage
 from datapipe.jit.bits import mix, shr
-from datapipe.jit.compile import Int64Array, inline, kernel
+from datapipe.jit.compile import BoolArray, Int64Array, inline, kernel
 from datapipe.runtime.arena import Arena
-from datapipe.where.filter import where_filter
 
 Columns: TypeAlias = dict[str, np.ndarray]
 
@@ -102,41 +100,39 @@ class Shard(Threaded):
         super().__init__(threads)
         self._limit, self._seed = limit, seed
         self._counts = ShardCounts()
-        self._filters = {share.number: where_filter(share.source.where) for share in shares}
         self._held: dict[int, list[Columns]] = defaultdict(list)
         self._highest: dict[int, int] = {}
-        self._reading = self._read(shares, Damage(on_error))
+        self._reading = self._read(shares, on_error)
 
     def _usable(self, file: int, rows: Rows, keys: Int64Array, starts: Int64Array) -> Columns:
         """The rows of a segment that the analysis can use, as the column `position`, with any columns of its own."""
         return {"position": np.arange(len(rows))}
 
-    def _candidates(self, file: int, segment: int, rows: Rows, highest: int) -> tuple[int, Columns]:
+    def _candidates(self, file: int, segment: int, rows: Rows, wanted: BoolArray, highest: int) -> tuple[int, Columns]:
         keys, starts = game_hashes(rows), np.empty(len(rows), np.int64)
         _draw_keys(rows, self._seed, file << 32 | segment, self.whole_games, keys, starts)
         usable = self._usable(file, rows, keys, starts)
-        if where := self._filters.get(file):  # Only now, since the analyses need to see whole games.
-            wanted = where(rows)[usable["position"]]
-            usable = {name: column[wanted] for name, column in usable.items()}
+        if not wanted.all():  # The filters count only now, since the analyses need to see whole games.
+            passes = wanted[usable["position"]]
+            usable = {name: column[passes] for name, column in usable.items()}
         low = np.flatnonzero(keys[usable["position"]] <= highest)
         kept = {name: column[low] for name, column in usable.items()}
         kept |= {"rows": rows.take(kept["position"], axis=0), "key": keys[kept["position"]]}
         return len(usable["position"]), kept | {"file": np.full(len(low), file), "segment": np.full(len(low), segment)}
 
-    def _read(self, shares: list[FileShare], damage: Damage) -> Generator[int, None, None]:
+    def _read(self, shares: list[FileShare], on_error: str) -> Generator[int, None, None]:
         arena, held, room = Arena(), 0, 2 * self._limit
         numbers = {share.number: itertools.count(share.first, share.step) for share in shares}
-        for block in blocks([_SharedFile(share, arena) for share in shares], self._workers.threads):
+        files = [_SharedFile(share, arena) for share in shares]
+        for block in (found := scan(files, on_error=on_error, threads=self._workers.threads, warns=False)):
             assert isinstance(block.file, _SharedFile)
             file, rows = block.file.share.number, block.decoded.rows
             segment, pool = next(numbers[file]), file if self.whole_games else 0
-            messages = damage.meet(block.file, block.segment, block.decoded.faults)
-            usable, kept = self._candidates(file, segment, rows, self._highest.get(pool, _NO_LIMIT))
+            usable, kept = self._candidates(file, segment, rows, block.kept, self._highest.get(pool, _NO_LIMIT))
             self._held[pool].append(kept)
             self._counts.segments.append((file, segment, len(rows), usable))
-            self._counts.warnings += [(file, segment, message) for message in messages]
-            self._counts.changes += block.decoded.changes
-            self._counts.damaged_bytes = damage.bytes
+            self._counts.warnings += [(file, segment, message) for message in block.warnings]
+            self._counts.changes, self._counts.damaged_bytes = found.changes, found.lost["bytes"]
             held += len(kept["key"])
             if held > room:
                 held = self._prune(highest_keys(self.keys(), self._limit))
@@ -165,7 +161,7 @@ class Shard(Threaded):
     def settle(self, highest: dict[int, int], first_rows: dict[tuple[int, int], int]) -> int:
         """Keep the final sample, and count each `position` from the start of its file. Give the sample's size."""
         self._prune(highest)
-        nothing = self._candidates(0, 0, empty_rows(0), 0)[1]
+        nothing = self._candidates(0, 0, empty_rows(0), np.ones(0, np.bool_), 0)[1]
         self.sample = _joined([nothing, *(parts[0] for parts in self._held.values())])
         self._held.clear()
         segments, which = np.unique(self.sample["file"] << 32 | self.sample.pop("segment"), return_inverse=True)

@@ -1,14 +1,13 @@
 """The coordinator's side of every analysis: deal the files to shards, agree on a sample, and map calls over it."""
 
 import contextlib
-import dataclasses
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from datapipe import checks
+from datapipe.analysis.options import SurveyOptions
 from datapipe.analysis.shard import FileShare, Shard, ShardCounts, highest_keys
 from datapipe.cluster.engine import Engine, open_engine, results
 from datapipe.cluster.local import LocalEngine
@@ -17,33 +16,9 @@ from datapipe.errors import DataError, RunError
 from datapipe.files.file import DataFile, open_files
 from datapipe.files.source import Sources, as_sources
 from datapipe.io.damage import check_on_error, warn
+from datapipe.progress import Meter
 from datapipe.runtime.arena import Arena
 from datapipe.runtime.pool import thread_count
-
-MAX_SAMPLE = 16_000_000  # The fixed-point sums have room for 2 ** 24 rows.
-MAX_SHARDS = 256
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Options:
-    """What every analysis takes. Only `sample` and `seed` can change its result."""
-
-    sample: int = 1_000_000
-    seed: int = 0
-    shards: int = 1
-    engine: str | Engine = "local"
-    address: str | None = None
-    threads: int | None = None
-    on_error: str = "raise"
-    progress: Callable[[int], object] | None = None
-    """Is told of each further number of positions read."""
-
-    def __post_init__(self) -> None:
-        checks.whole_number("sample", self.sample, 1, MAX_SAMPLE)
-        checks.whole_number("seed", self.seed, 0, 2**63 - 1)
-        checks.whole_number("shards", self.shards, 1, MAX_SHARDS)
-        thread_count(self.threads)
-        check_on_error(self.on_error)
 
 
 def _deal(files: list[DataFile], shards: int) -> list[list[FileShare]]:
@@ -61,11 +36,11 @@ def _deal(files: list[DataFile], shards: int) -> list[list[FileShare]]:
 class Survey:
     """Shards that have read the files and hold the sample."""
 
-    def __init__(self, engine: Engine, shards: list[Role], files: list[DataFile], options: Options) -> None:
+    def __init__(self, engine: Engine, shards: list[Role], files: list[DataFile], options: SurveyOptions) -> None:
         self.engine, self.shards, self.files = engine, shards, files
-        while counts := [count for some in self.map("read_on") for count in some]:
-            if options.progress:
-                options.progress(sum(counts))
+        with Meter(options.progress) as meter:
+            while counts := [count for some in self.map("read_on") for count in some]:
+                meter.advance(sum(counts))
         by_shard: list[ShardCounts] = self.map("counts")
         latest_first = sorted((warning for shard in by_shard for warning in shard.warnings), reverse=True)
         warn(list({file: message for file, _, message in latest_first}.values())[::-1])
@@ -109,7 +84,11 @@ class Survey:
 
 
 @contextlib.contextmanager
-def survey(paths: Sources, kind: type[Shard], options: Options) -> Iterator[Survey]:
+def survey(paths: Sources, kind: type[Shard], options: SurveyOptions) -> Iterator[Survey]:
+    on_error, threads = (
+        check_on_error(options.on_error),
+        None if options.threads is None else thread_count(options.threads),
+    )
     files = open_files(as_sources(paths), Arena())
     with contextlib.ExitStack() as cleanup:
         engine = options.engine
@@ -120,6 +99,6 @@ def survey(paths: Sources, kind: type[Shard], options: Options) -> Iterator[Surv
                 raise RunError(f"{file.name}: a pipe cannot reach Ray's workers; save it to a file first")
         shards = [Role("shard", 0, number) for number in range(options.shards)]
         for shard, hand in zip(shards, _deal(files, options.shards), strict=True):
-            engine.start(shard, kind, hand, int(options.sample), int(options.seed), options.on_error, options.threads)
+            engine.start(shard, kind, hand, options.sample, options.seed, on_error, threads)
             cleanup.callback(engine.kill, shard)
         yield Survey(engine, shards, files, options)

@@ -1,61 +1,67 @@
 """What the three analyses' commands share."""
 
 import argparse
+import sys
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
-from datapipe.cli.engine_options import add_engine, engine_from
-from datapipe.cli.options import Noted, add_json, add_reading, check_outputs, positive, usage_errors
-from datapipe.cli.output import print_json, printable, progress
-from datapipe.cli.stream_options import add_recipe, selection_from
-from datapipe.plotting import check_plot, figure
+from datapipe.analysis.options import SurveyOptions
+from datapipe.cli.engine_options import engine_from
+from datapipe.cli.options import add_json, add_options, given
+from datapipe.cli.output import print_json, printable
+from datapipe.errors import usage_errors
+from datapipe.files.guard import check_outputs
+from datapipe.jobs.options import EngineOptions, InputOptions, PlotOptions
+from datapipe.options import option
+from datapipe.plotting import figure
 
 Report = dict[str, Any]
 
 
-def add_analysis(parser: argparse.ArgumentParser, *, model: str, unit: str = "positions") -> None:
+@dataclass(frozen=True, kw_only=True)
+class _CommandOptions(EngineOptions, InputOptions, PlotOptions):
+    """What the commands take beside their function's own options."""
+
+    save: str | None = option(None, "save the model, as JSON", "FILE")
+
+
+def add_analysis(parser: argparse.ArgumentParser, own: type[SurveyOptions]) -> None:
     parser.add_argument(
         "files", nargs="*", metavar="FILES", help="files, folders, or patterns such as 'data/*.binpack'"
     )
     add_json(parser)
-    parser.add_argument("--plot", metavar="FILE", help="draw the result: .png, .svg or .pdf")
-    parser.add_argument("--save", metavar="FILE", help=f"save the model, {model}, as JSON")
-    parser.add_argument("--force", action="store_true", help="replace the plot or the model if it exists")
-    parser.add_argument(
-        "--sample", type=positive, default=1_000_000, metavar="N", help=f"use about so many {unit} at most (1000000)"
-    )
-    parser.add_argument("--seed", action=Noted, type=int, default=0, metavar="N", help="seeds every random choice (0)")
-    parser.add_argument("--shards", type=positive, default=1, metavar="N", help="parts to split the work into (1)")
-    add_recipe(parser, stage=True)
-    add_reading(parser)
-    add_engine(parser)
+    add_options(parser, own)
+    add_options(parser, _CommandOptions)
 
 
 def run_analysis(
     arguments: argparse.Namespace,
+    own: type[SurveyOptions],
     analyse: Callable[..., Any],
-    show: Callable[[Report], None],
+    show: Callable[[Report, str | None], None],
     draw: Callable[[Any, Report], None],
 ) -> int:
-    from datapipe.analysis.survey import Options
+    from datapipe.jobs.inputs import files_read, filtered_sources, one_stage_of
 
-    sources, stream = selection_from(arguments, arguments.files)
-    options = {name: getattr(arguments, name) for name in ("sample", "shards", "threads")}
-    options |= {"seed": stream.seed, "on_error": stream.on_error}
+    command = _CommandOptions.from_keywords(given(arguments, _CommandOptions))
+    stream = one_stage_of(arguments.files, command)
+    options = {"seed": stream.seed, "on_error": stream.on_error, "threads": command.threads} | given(arguments, own)
     with usage_errors():
-        Options(**options)
-        inputs = [path for source in sources for path in source.paths()]
-        check_outputs([arguments.save, arguments.plot], inputs, force=arguments.force)
-        if arguments.plot:
-            check_plot(arguments.plot)
-    with engine_from(arguments) as engine, progress(None, " positions") as bar:
-        found = analyse(sources, engine=engine, progress=bar.update, **options)
+        own(**options)
+    inputs = [*files_read(stream, command), getattr(arguments, "uci", None)]
+    check_outputs([command.save, command.plot], inputs, force=command.force)
+    with engine_from(arguments) as engine:
+        found = analyse(filtered_sources(stream), engine=engine, progress=sys.stderr.isatty(), **options)
     if arguments.save:
         found.model.save(arguments.save)
     if arguments.plot:
         with figure(arguments.plot, size=(11, 5.5)) as drawing:
             draw(drawing, found.report)
-    (print_json if arguments.json else show)(found.report)
+    if arguments.json:
+        print_json(found.report)
+    else:
+        show(found.report, command.save)
     return 0
 
 

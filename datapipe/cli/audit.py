@@ -3,17 +3,18 @@ believable, such as a file with scores from the wrong side or on another scale. 
 
 import argparse
 import contextlib
-import functools
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from datapipe import analysis
+from datapipe.analysis.options import AuditOptions
 from datapipe.cli.analysis_options import Report, add_analysis, print_reading, run_analysis, short_name
 from datapipe.cli.charts import print_paragraph
 from datapipe.cli.conclusions import SKIP_LINES, print_conclusion
-from datapipe.cli.options import add_options, positive
+from datapipe.cli.options import add_options, given
 from datapipe.cli.output import print_table
 from datapipe.jobs.relabel.options import USUAL_SCALE, UciOptions
-from datapipe.options import declared, option
+from datapipe.options import option
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -29,11 +30,7 @@ class _CheckingEngine(UciOptions):
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--top", type=positive, default=10, metavar="N", help="games and positions to list (10)")
-    parser.add_argument(
-        "--find-splits", choices=("servers", "workers"), default="servers", help="who finds the trees' splits (servers)"
-    )
-    add_analysis(parser, model="a skip rule")
+    add_analysis(parser, AuditOptions)
     add_options(parser, _CheckingEngine)
 
 
@@ -109,22 +106,19 @@ def _draw(drawing: "Figure", report: Report) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from datapipe.analysis import Analysis, AuditModel, audit
-
-    uci = UciOptions.from_keywords({one.name: getattr(arguments, one.name) for one in declared(UciOptions)})
+    uci = UciOptions.from_keywords(given(arguments, UciOptions))
     search, scale = uci.search(depth=_DEPTH), uci.uci_scale or USUAL_SCALE
 
-    def analyse(*given: Any, **options: Any) -> Analysis[AuditModel]:
-        fit = functools.partial(audit, *given, top=arguments.top, find_splits=arguments.find_splits, **options)
+    def analyse(sources: Any, **options: Any) -> Any:
         if search is None:
-            return fit()
+            return analysis.audit(sources, **options)
         from datapipe.jobs.relabel.second_opinion import check_listed
         from datapipe.jobs.relabel.uci import UciScorer
 
         with contextlib.closing(UciScorer(search)) as scorer:
             scorer.settings()  # An engine that cannot start is then refused before the long work.
-            found = fit()
+            found = analysis.audit(sources, **options)
             check_listed(found.report, scorer, scale)
         return found
 
-    return run_analysis(arguments, analyse, functools.partial(_show, saved=arguments.save), _draw)
+    return run_analysis(arguments, AuditOptions, analyse, _show, _draw)

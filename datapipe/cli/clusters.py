@@ -5,10 +5,13 @@ import argparse
 import functools
 from typing import TYPE_CHECKING
 
+from datapipe import analysis
+from datapipe.analysis.options import MAX_CLUSTERS, ClusterOptions
 from datapipe.checks import whole_number
 from datapipe.cli.analysis_options import Report, add_analysis, print_reading, run_analysis
 from datapipe.cli.conclusions import MATCH_LINES, print_conclusion
-from datapipe.cli.options import positive, usage_errors
+from datapipe.cli.options import positive
+from datapipe.errors import usage_errors
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -18,8 +21,7 @@ _MOST_DRAWN = 32
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-k", type=positive, required=True, metavar="N", help="the number of clusters")
-    parser.add_argument("--max-steps", type=positive, default=300, metavar="N", help="give up after so many (300)")
-    add_analysis(parser, model="a key for Match")
+    add_analysis(parser, ClusterOptions)
 
 
 def _in_words(entry: Report, report: Report) -> str:
@@ -73,9 +75,6 @@ def _draw(drawing: "Figure", report: Report) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from datapipe.analysis.kmeans.analysis import MAX_CLUSTERS, clusters
-
     with usage_errors():
         k = whole_number("-k", arguments.k, 1, MAX_CLUSTERS)
-    analyse = functools.partial(clusters, k=k, max_steps=arguments.max_steps)
-    return run_analysis(arguments, analyse, functools.partial(_show, saved=arguments.save), _draw)
+    return run_analysis(arguments, ClusterOptions, functools.partial(analysis.clusters, k=k), _show, _draw)

@@ -1,4 +1,4 @@
-"""The options of the commands that can run on Ray."""
+"""Opening the engine that a command's `EngineOptions` ask for."""
 
 import argparse
 import contextlib
@@ -6,15 +6,7 @@ import sys
 from collections.abc import Iterator
 
 from datapipe.cli.options import usage_errors
-from datapipe.cluster.engine import ENGINES, Engine, open_engine
-
-
-def add_engine(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("engine")
-    group.add_argument("--engine", choices=ENGINES, help="run the roles in this process (local), or as Ray actors")
-    group.add_argument(
-        "--address", metavar="HOST:PORT", help="a Ray cluster to join; without it, ray starts a private one on loopback"
-    )
+from datapipe.cluster.engine import Engine, open_engine
 
 
 @contextlib.contextmanager

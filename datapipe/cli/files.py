@@ -1,38 +1,10 @@
-"""What `convert` and `check` share: the options for writing, the progress bar, and the account of what was written."""
+"""The account of what a command has read and written."""
 
-import argparse
 import contextlib
 import sys
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from datapipe.cli.options import UsageError, usage_errors
 from datapipe.cli.output import print_table, printable
-from datapipe.files.source import Source
-from datapipe.formats.table import check_format_name
-
-if TYPE_CHECKING:
-    from datapipe.files.file import DataFile
-
-
-def add_writing(parser: argparse.ArgumentParser, force: str) -> None:
-    parser.add_argument("--to", metavar="FORMAT", help="override the output's suffix, as in plain or plain.zst")
-    parser.add_argument("--drop-unfit", action="store_true", help="leave out what the output cannot hold, and count it")
-    parser.add_argument("--force", action="store_true", help=force)
-
-
-def input_files(
-    arguments: argparse.Namespace, sources: Sequence[Source], *, use_seals: bool = True
-) -> "list[DataFile]":
-    from datapipe.files.file import open_files
-    from datapipe.runtime.arena import Arena
-
-    if sum(source.path == "-" for source in sources) > 1:
-        raise UsageError("standard input can be read only once")
-    if arguments.to is not None:
-        with usage_errors():
-            check_format_name(arguments.to)
-    return open_files(sources, Arena(), use_seals=use_seals)
 
 
 def beside_data(*outputs: str | None) -> contextlib.AbstractContextManager[Any]:

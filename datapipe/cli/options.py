@@ -68,11 +68,15 @@ def add_options(parser: argparse.ArgumentParser, options: type) -> None:
             groups[one.heading].add_argument(f"--no{flag[1:]}", **details | {"const": False, "help": "the opposite"})
 
 
+def given(arguments: argparse.Namespace, options: type) -> dict[str, Any]:
+    """Those of a dataclass's options that the user gave."""
+    return {one.name: getattr(arguments, one.name) for one in declared(options) if was_given(arguments, one.name)}
+
+
 def keywords(arguments: argparse.Namespace) -> dict[str, Any]:
-    """The options that the user gave, for a command's function. It shows a bar if a terminal is there to see it."""
-    return {name: getattr(arguments, name) for name in getattr(arguments, "noted", ())} | {
-        "progress": sys.stderr.isatty()
-    }
+    """All the options that the user gave, for a command's function, and a bar if a terminal is there to show it."""
+    found = {name: getattr(arguments, name) for name in getattr(arguments, "noted", ())}
+    return found | {"progress": sys.stderr.isatty()}
 
 
 def add_json(parser: argparse.ArgumentParser) -> None:

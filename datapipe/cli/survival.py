@@ -2,9 +2,10 @@
 than another. Each of FILES is a source. The saved model is a key for Match: the expected plies to the end."""
 
 import argparse
-import functools
 from typing import TYPE_CHECKING
 
+from datapipe import analysis
+from datapipe.analysis.options import SurvivalOptions
 from datapipe.cli.analysis_options import Report, add_analysis, print_reading, run_analysis, short_name
 from datapipe.cli.conclusions import MATCH_LINES, print_conclusion
 from datapipe.cli.output import print_table, printable
@@ -16,13 +17,7 @@ _TITLES = {"playing": "still playing", "decisive": "ended decisively", "drawn": 
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--strata",
-        choices=("phase", "source", "none"),
-        default="phase",
-        help="what has its own baseline hazard (phase)",
-    )
-    add_analysis(parser, model="a key for Match", unit="games")
+    add_analysis(parser, SurvivalOptions)
 
 
 def _ratio_row(term: Report) -> list[str]:
@@ -90,7 +85,4 @@ def _draw(drawing: "Figure", report: Report) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from datapipe.analysis import survival
-
-    analyse = functools.partial(survival, strata=arguments.strata)
-    return run_analysis(arguments, analyse, functools.partial(_show, saved=arguments.save), _draw)
+    return run_analysis(arguments, SurvivalOptions, analysis.survival, _show, _draw)

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from datapipe.cli import options
-from datapipe.cli.engine_options import add_engine, engine_from
+from datapipe.cli.engine_options import engine_from
 from datapipe.cli.export_options import add_quantisation, quantisation_from
 from datapipe.cli.feature_options import add_features, features_from
 from datapipe.cli.options import Noted, UsageError, positive
@@ -19,6 +19,7 @@ from datapipe.cli.output import print_json, print_table, progress
 from datapipe.cli.stream_options import add_recipe
 from datapipe.cli.train_data import BATCH_SIZE, training_stream, validation_positions
 from datapipe.cluster.roles import TOPOLOGIES, Topology
+from datapipe.jobs.options import EngineOptions
 from datapipe.training import require_extra
 
 if TYPE_CHECKING:
@@ -104,7 +105,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--round-seconds", type=float, metavar="S", help="end a round after this time")
     add("--max-late", type=int, metavar="N", help="drop an update that is more rounds late (4)")
     add("--node", nargs=2, action="append", metavar=("FILE", "RESOURCE"), help="put that client on a Ray node with it")
-    add_engine(parser)
+    options.add_options(parser, EngineOptions)
     add_recipe(parser, weights=True)
     options.add_sampling(parser)
     options.add_reading(parser)

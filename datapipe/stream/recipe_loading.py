@@ -3,12 +3,12 @@
 import contextlib
 import dataclasses
 import difflib
-import importlib
 import os
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from datapipe import checks
+from datapipe import analysis, checks
+from datapipe.analysis.model import read_model
 from datapipe.errors import DataError
 from datapipe.features.king_buckets import KingBuckets
 from datapipe.files.read import read
@@ -40,11 +40,6 @@ def errors_in(place: PathLike) -> Iterator[None]:
 def option_fields(options: Any) -> dict[str, dataclasses.Field[Any]]:
     """What a dataclass of options takes, by name."""
     return {field.name: field for field in dataclasses.fields(options) if field.init}
-
-
-def model_class() -> Any:
-    """The base class of fitted models. The analyses are a layer above the stream, so it is looked up when needed."""
-    return importlib.import_module("datapipe.analysis.model").Model
 
 
 def _expect(name: str, value: Any, *kinds: type) -> Any:
@@ -87,7 +82,7 @@ def _model(name: str, table: Any, folder: str, *, rule: bool) -> Any:
             f'{name} must name a fitted model, as in {{ model = "audit.json" }}, not {without_tokens(repr(table)):.80}'
         )
     path = _named_file(table, "model", folder)
-    model = model_class().load(path)
+    model = read_model(path, [analysis.AuditModel, analysis.ClusterModel, analysis.SurvivalModel])
     if hasattr(model, "bins") == rule:
         raise ValueError(f"the {model.kind} model in {path} cannot be {'a skip rule' if rule else 'a key'}")
     return model

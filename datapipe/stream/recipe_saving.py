@@ -3,6 +3,7 @@
 import os
 from typing import Any
 
+from datapipe.analysis.model import Model
 from datapipe.atomic import whole_file
 from datapipe.features.king_buckets import KingBuckets
 from datapipe.features.own import FeatureSet
@@ -12,7 +13,7 @@ from datapipe.rules.skip import PRESETS, Skip, as_skip
 from datapipe.sampling.targets import TARGET_NAMES
 from datapipe.stream.match import Match, as_match, key_of
 from datapipe.stream.options import StreamOptions, sources_of, stage_streams
-from datapipe.stream.recipe_loading import VERSION, model_class, option_fields
+from datapipe.stream.recipe_loading import VERSION, option_fields
 from datapipe.stream.recipe_paths import folder_of, to_recipe
 
 
@@ -38,7 +39,7 @@ class _Writer:
         self.models: dict[str, Any] = {}  # By the path that the recipe gives them.
 
     def _model(self, what: str, model: Any) -> dict[str, str]:
-        if not isinstance(model, model_class()):
+        if not isinstance(model, Model):
             raise _refusal(what, model)
         name = f"{model.identity}.json"
         self.models[os.path.join(self._folder, name)] = model

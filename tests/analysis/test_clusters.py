@@ -9,7 +9,8 @@ from datapipe.analysis import clusters
 from datapipe.analysis.kmeans.kernels import race
 from datapipe.analysis.kmeans.lloyd import ClusterShard, lloyd, seed_centres, standardise
 from datapipe.analysis.kmeans.traits import TRAITS, traits_of
-from datapipe.analysis.survey import Options, survey
+from datapipe.analysis.options import SurveyOptions
+from datapipe.analysis.survey import survey
 from datapipe.analysis.tiles import untiled
 from datapipe.errors import RunError
 from tests.analysis.datasets import rows_in, write
@@ -39,7 +40,7 @@ def test_traits_are_what_python_chess_sees_from_the_movers_side(small):
 @pytest.mark.parametrize(("k", "shards", "stray"), [(1, 1, False), (8, 2, False), (25, 1, False), (6, 7, True)])
 def test_from_the_same_centres_it_equals_scikit_learns_lloyd(three_files, k, shards, stray):
     matrix = matrix_of(rows_in(three_files))
-    with survey(three_files, ClusterShard, Options(shards=shards, threads=3)) as data:
+    with survey(three_files, ClusterShard, SurveyOptions(shards=shards, threads=3)) as data:
         means, scales = standardise(data)
         start = seed_centres(data, k, scales)
         start[-1] += 100 * stray  # No row is near, so the row that fits worst must reseed it.

@@ -10,7 +10,8 @@ import pytest
 
 import datapipe as dp
 from datapipe import analysis
-from datapipe.analysis.model import Model
+from datapipe.analysis import AuditModel, ClusterModel, SurvivalModel
+from datapipe.analysis.model import read_model
 from tests.platforms import ESCAPE, needs
 
 ROOT = Path(__file__).parents[2]
@@ -82,7 +83,10 @@ def test_a_report_ends_with_the_lines_of_a_recipe_that_uses_its_model(command, s
     text = command(*words, small, "--save", "it's {é}.json")[1]
     lines = text.rpartition("\n\n")[2]
     Path("recipe.toml").write_text(f"sources = [{json.dumps(str(small))}]\n{lines}", encoding="utf-8")
-    stream, model = dp.Stream.load("recipe.toml"), Model.load("it's {é}.json")
+    stream, model = (
+        dp.Stream.load("recipe.toml"),
+        read_model("it's {é}.json", [AuditModel, ClusterModel, SurvivalModel]),
+    )
     assert model.kind == words[0]
     if words[0] == "audit":
         assert stream.skip == dp.Skip(rules={"audit": model})

@@ -5,8 +5,9 @@ import pytest
 
 import datapipe as dp
 from datapipe.analysis import audit, clusters, survival
+from datapipe.analysis.options import SurveyOptions
 from datapipe.analysis.shard import Shard
-from datapipe.analysis.survey import Options, survey
+from datapipe.analysis.survey import survey
 from datapipe.analysis.trees.histograms import Settings
 from datapipe.cluster.engine import open_engine
 from tests.analysis.datasets import joined, rows_in, write
@@ -62,7 +63,7 @@ def test_two_ray_nodes_give_the_same_report_and_model(three_files, on_ray, analy
 
 def test_a_sample_is_even_bounded_and_knows_its_rows_places(three_files):
     rows = rows_in(three_files[2])
-    with survey(three_files[2], OpenShard, Options(sample=3000)) as data:
+    with survey(three_files[2], OpenShard, SurveyOptions(sample=3000)) as data:
         (sample,), (held,) = data.map("columns"), data.map("held")
     assert (data.report["read"], data.report["used"]) == (len(rows), 3000)
     assert held < len(rows) / 3
@@ -71,12 +72,12 @@ def test_a_sample_is_even_bounded_and_knows_its_rows_places(three_files):
 
 
 def test_equal_rows_do_not_swell_a_sample(games, tmp_path):
-    with survey(write(tmp_path / "same.bin", games[0][[0] * 50_000]), OpenShard, Options(sample=100)) as data:
+    with survey(write(tmp_path / "same.bin", games[0][[0] * 50_000]), OpenShard, SurveyOptions(sample=100)) as data:
         assert 100 <= data.size < 110
 
 
 def test_files_share_a_sample_of_whole_games_equally_and_a_small_one_is_kept_whole(games, three_files):
-    with survey(three_files, OpenGameShard, Options(sample=30_000)) as data:
+    with survey(three_files, OpenGameShard, SurveyOptions(sample=30_000)) as data:
         (sample,) = data.map("columns")
     first, second, third = np.bincount(sample["file"])
     assert second == len(joined(games[150:200]))

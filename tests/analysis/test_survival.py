@@ -6,7 +6,8 @@ import datapipe as dp
 from datapipe.analysis import survival
 from datapipe.analysis.cox.model import CAUSES, covariates
 from datapipe.analysis.cox.shard import CENSORED, SurvivalShard
-from datapipe.analysis.survey import Options, survey
+from datapipe.analysis.options import SurveyOptions
+from datapipe.analysis.survey import survey
 from datapipe.errors import RunError
 from datapipe.sample import sample_path
 from tests.analysis.datasets import adjudicated, joined, rescored, rows_in, write
@@ -18,7 +19,7 @@ class OpenShard(SurvivalShard):
 
 
 def picks_from(paths):
-    with survey(paths, OpenShard, Options()) as data:
+    with survey(paths, OpenShard, SurveyOptions()) as data:
         return data.map("columns")[0]
 
 

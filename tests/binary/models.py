@@ -10,7 +10,7 @@ import datapipe as dp
 from datapipe.board.positions import rows_of
 from datapipe.board.record import fields
 from datapipe.files.file import open_files
-from datapipe.files.read import blocks
+from datapipe.files.scan import scan
 from datapipe.runtime.arena import Arena
 from tests.games import Entry, entries_of, write_plain
 
@@ -95,7 +95,8 @@ class Files:
 
     def salvage(self, suffix, data):
         """The sound positions, and the faults."""
-        found = [block.decoded for block in blocks(open_files([dp.Source(self.save(suffix, data))], Arena()), 1)]
+        files = open_files([dp.Source(self.save(suffix, data))], Arena())
+        found = [block.decoded for block in scan(files, on_error="skip", warns=False, threads=1)]
         sound = dp.Positions.concatenate(dp.Positions(decoded.rows) for decoded in found)
         return sound, [fault for decoded in found for fault in decoded.faults]
 

@@ -7,17 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from datapipe import checks
 from datapipe.analysis.cox.model import CAUSES, COVARIATES, SurvivalModel
 from datapipe.analysis.cox.newton import fit_cox
 from datapipe.analysis.cox.shard import CENSORED, SurvivalShard
 from datapipe.analysis.model import Analysis
-from datapipe.analysis.survey import Options, Survey, survey
+from datapipe.analysis.options import SurvivalOptions
+from datapipe.analysis.survey import Survey, survey
 from datapipe.files.source import Sources
 from datapipe.io.urls import shown
 from datapipe.jit.compile import Float64Array, Int64Array
 
-STRATA = ("phase", "source", "none")
 MAX_SOURCES = 16
 _PHASES = (13, 23, 65)  # Up to 12 pieces, up to 22, and the rest.
 _FEWEST_ENDINGS = 20
@@ -107,14 +106,14 @@ def _with_edges(data: Survey, model: SurvivalModel) -> SurvivalModel:
     return dataclasses.replace(model, edges=np.linspace(low, high + 1, _BINS + 1)[1:-1])
 
 
-def survival(paths: Sources, *, strata: str = "phase", **options: Any) -> Analysis[SurvivalModel]:
+def survival(paths: Sources, **keywords: Any) -> Analysis[SurvivalModel]:
     """Fit a Cox model for decisive endings and one for draws, given score, material, ply and source.
 
-    `strata` is "phase", "source" or "none"; each stratum has its own baseline hazard. `sample` counts games.
-    The other options are `seed`, `shards`, `engine`, `address`, `threads` and `on_error`.
+    The keywords are the fields of `SurvivalOptions`.
     """
-    phases = np.array(_PHASES if checks.one_of("strata", strata, STRATA) == "phase" else _PHASES[-1:], float)
-    with survey(paths, SurvivalShard, Options(**options)) as data:
+    options = SurvivalOptions(**keywords)
+    strata, phases = options.strata, np.array(_PHASES if options.strata == "phase" else _PHASES[-1:], float)
+    with survey(paths, SurvivalShard, options) as data:
         found, in_games = data.total("games", len(data.files)).T
         has_games = 2 * in_games > data.positions
         if not has_games.any():

@@ -11,13 +11,13 @@ from datapipe.analysis.kmeans.kernels import linear_terms, nearest_centres
 from datapipe.analysis.kmeans.lloyd import ClusterShard, lloyd, seed_centres, standardise
 from datapipe.analysis.kmeans.traits import TRAITS, traits_of
 from datapipe.analysis.model import Analysis, Model
-from datapipe.analysis.survey import Options, survey
+from datapipe.analysis.options import MAX_CLUSTERS, ClusterOptions
+from datapipe.analysis.survey import survey
 from datapipe.analysis.tiles import TILE
 from datapipe.board.record import Rows
 from datapipe.files.source import Sources
 from datapipe.jit.compile import Float64Array, Int64Array
 
-MAX_CLUSTERS = 1024
 _MARKS = 4  # Traits named for each cluster.
 
 
@@ -57,19 +57,19 @@ def _marks(apart: Float64Array) -> list[str]:
     return [TRAITS[trait] for trait in np.argsort(-np.abs(apart), kind="stable")[:_MARKS]]
 
 
-def clusters(paths: Sources, k: int, *, max_steps: int = 300, **options: Any) -> Analysis[ClusterModel]:
+def clusters(paths: Sources, k: int, **keywords: Any) -> Analysis[ClusterModel]:
     """Group positions into `k` kinds by their pieces, pawn files and king zones. Cluster 0 is the largest.
 
-    The options are `sample`, `seed`, `shards`, `engine`, `address`, `threads` and `on_error`.
+    The keywords are the fields of `ClusterOptions`.
     """
-    k, max_steps = checks.whole_number("k", k, 1, MAX_CLUSTERS), checks.whole_number("max_steps", max_steps, 1)
-    with survey(paths, ClusterShard, Options(**options)) as data:
+    k, options = checks.whole_number("k", k, 1, MAX_CLUSTERS), ClusterOptions(**keywords)
+    with survey(paths, ClusterShard, options) as data:
         if data.size < max(k, 2):
             raise data.refuse(f"too few rows: {k} clusters need at least {max(k, 2)} positions, not {data.size}")
         means, scales = standardise(data)
         if not scales.any():
             raise data.refuse("every column is constant: all positions have the same pieces, pawn files and king zones")
-        centres, sums, steps = lloyd(data, seed_centres(data, k, scales), scales, max_steps)
+        centres, sums, steps = lloyd(data, seed_centres(data, k, scales), scales, options.max_steps)
         nearest = data.map("typical", centres, scales)
 
     sizes, entries = sums[:, -1], []

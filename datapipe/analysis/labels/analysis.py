@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from datapipe import checks
 from datapipe.analysis.labels import verdicts
 from datapipe.analysis.labels.model import AuditModel
 from datapipe.analysis.labels.shard import SURPRISE_STEP, AuditShard, disbelief
 from datapipe.analysis.model import Analysis
-from datapipe.analysis.survey import Options, Survey, survey
-from datapipe.analysis.trees.boosting import SPLIT_FINDERS, Booster
+from datapipe.analysis.options import AuditOptions
+from datapipe.analysis.survey import Survey, survey
+from datapipe.analysis.trees.boosting import Booster
 from datapipe.analysis.trees.features import SQUARES
 from datapipe.analysis.trees.histograms import Settings
 from datapipe.files.source import Sources
@@ -50,14 +50,14 @@ def _worst(data: Survey, what: str, measure: str, top: int) -> list[dict[str, An
     return [data.located(entry) for entry in found[:top]]
 
 
-def audit(paths: Sources, *, top: int = 10, find_splits: str = "servers", **options: Any) -> Analysis[AuditModel]:
+def audit(paths: Sources, **keywords: Any) -> Analysis[AuditModel]:
     """Predict scores from positions with boosted trees, and report the `top` positions and games that fit worst.
 
-    `find_splits` is "servers" or "workers", which give the same trees.
-    The options are `sample`, `seed`, `shards`, `engine`, `address`, `threads` and `on_error`.
+    The keywords are the fields of `AuditOptions`. Either value of `find_splits` gives the same trees.
     """
-    top, finder = checks.whole_number("top", top, 0), checks.one_of("find_splits", find_splits, SPLIT_FINDERS)
-    with survey(paths, AuditShard, Options(**options)) as data:
+    options = AuditOptions(**keywords)
+    top, finder = options.top, options.find_splits
+    with survey(paths, AuditShard, options) as data:
         _check(data)
         count, games = len(data.files), data.total("games")
         signs = verdicts.find_signs(data.total("witnesses"), games)
