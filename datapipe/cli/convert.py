@@ -44,6 +44,8 @@ def _print_summary(report: dict[str, Any]) -> None:
         print_table((f"  {rule}", f"{count:,}") for rule, count in skipped.items())
         if filtered["distance"] is not None:
             print(f"The distance from the target is {filtered['distance']:.4f}.")
+    if report["masked"] is not None:
+        print(f"Masked {counted(report['masked'], 'position')}.")
     if report["reached_limit"]:
         print("Stopped at --limit.")
     print_written(report["outputs"], report["changes"])

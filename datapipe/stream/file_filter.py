@@ -41,7 +41,10 @@ class Filter:
             self._matcher.expect(sum(counts, np.zeros_like(self._progress.place.coming)))
 
     def apply(self, blocks: Iterable[Rows]) -> Iterator[Rows]:
-        """The kept rows. Without a survey, each buffer can only make up for those before it."""
+        """A block of kept rows for each block. Each row's `place` is its number in the block that it came from.
+
+        Without a survey, each buffer can only make up for those before it.
+        """
         tally, buffer, rows = self._progress.tally, [], 0
         for number, block in enumerate(blocks):
             survivors = self._survivors(number, block)

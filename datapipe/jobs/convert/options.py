@@ -18,6 +18,7 @@ class ConvertOptions(SamplingOptions, InputOptions, WritingOptions):
 
     sample: float = option(1.0, "take this share of the games, by --seed", "SHARE")
     limit: int | None = option(None, "stop reading once N positions are kept", "N", least=1)
+    mask: bool = option(False, "keep games whole, and give no score to what --where, --skip or --match would drop")
     interleave: bool = option(False, "mix the inputs by whole games, in proportion to size")
     dedup: bool = option(False, "keep only the first of each position")
     shuffle: bool = option(False, "put the positions in a random order")
@@ -33,3 +34,5 @@ class ConvertOptions(SamplingOptions, InputOptions, WritingOptions):
             raise ValueError(f"--sample must be a share above 0 and at most 1, such as 0.01, not {self.sample:g}")
         if self.temp_dir and not os.path.isdir(self.temp_dir):
             raise ValueError(f"--temp-dir: {self.temp_dir} is not a folder")
+        if self.mask and (self.shuffle or self.dedup):
+            raise ValueError(f"--mask keeps games whole, which {'--shuffle' if self.shuffle else '--dedup'} undoes")

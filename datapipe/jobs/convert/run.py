@@ -14,14 +14,17 @@ from datapipe.files.guard import Guard, is_stream
 from datapipe.files.outputs import Outputs, tagged
 from datapipe.files.source import Source
 from datapipe.files.write import listed_counts
+from datapipe.formats.table import identify
 from datapipe.io.damage import warn
 from datapipe.io.paths import PathLike
+from datapipe.jobs.convert.masking import MASKED_FORMATS
 from datapipe.jobs.convert.options import ConvertOptions
 from datapipe.jobs.convert.parts import Parts
 from datapipe.jobs.convert.piles import Workspace
 from datapipe.jobs.convert.steps import HELD_OUT, Steps
-from datapipe.jobs.inputs import Inputs, files_read, one_stage_of, open_inputs
+from datapipe.jobs.inputs import Inputs, files_read, filtered_sources, one_stage_of, open_inputs
 from datapipe.progress import ShowProgress
+from datapipe.rules.skip import as_skip
 from datapipe.stream.match import as_match
 from datapipe.stream.options import sources_of
 from datapipe.stream.recipe import Stream
@@ -40,6 +43,8 @@ def convert(
     stream = one_stage_of(inputs, options)
     if (match := as_match(stream.match)) and match.mode != "pick":
         raise UsageError('a file cannot hold weights, so the recipe\'s match needs mode = "pick"; or give --match none')
+    if options.mask:
+        _check_mask(options, stream, out)
     options = dataclasses.replace(options, holdout_out=_holdout_out(options, out, stream.holdout))
     files = open_inputs(_sources(stream))
     if options.interleave and any(file.is_pipe for file in files):
@@ -55,7 +60,20 @@ def convert(
     first = report["outputs"][0]
     if not first["positions"] and (cause := _why_empty(report, files)):
         warn([f"{first['path']}: no position was written: {cause}"])
+    elif report["masked"] and report["masked"] >= report["written"]:
+        warn([f"{first['path']}: every position is masked"])
     return report | {"files": [file.name for file in files]}
+
+
+def _check_mask(options: ConvertOptions, stream: Stream, out: str) -> None:
+    for path in filter(None, (out, options.holdout_out)):
+        if (name := identify(path, options.to, flag="--to")[0]) not in MASKED_FORMATS:
+            raise UsageError(f"--mask is for the formats {', '.join(MASKED_FORMATS)}; in {name} it would gain nothing")
+    match, has_where = as_match(stream.match), any(source.where for source in filtered_sources(stream))
+    if match and match.max_copies > 1:
+        raise UsageError("--mask cannot repeat a position, which this match may do: give --max-copies 1")
+    if not (match or has_where or stream.skip != as_skip("none")):
+        raise UsageError("--mask needs --where, --skip or --match, to say which positions to mask")
 
 
 def _holdout_out(options: ConvertOptions, out: str, share: float) -> str | None:
@@ -109,8 +127,9 @@ def _write(steps: Steps, out: str, options: ConvertOptions, guard: Guard) -> dic
         "written": sum(output["positions"] for output in written),
         "left_out": dict(steps.scan.left_out),
         "duplicates": steps.duplicates if options.dedup else None,
+        "masked": steps.masked if options.mask else None,
         "filter": steps.filter.report() if steps.filter else None,
-        "reached_limit": kept == options.limit,
+        "reached_limit": kept - steps.masked == options.limit,
         "lost": steps.scan.lost,
         "changes": dict(sum((Counter(output["changes"]) for output in written), steps.scan.changes)),
         "outputs": written,

@@ -4,12 +4,14 @@ import contextlib
 from collections.abc import Iterable, Iterator
 
 from datapipe.board.order import game_hashes, hash_games
-from datapipe.board.record import Rows, fields
+from datapipe.board.record import NO_SCORE, Rows, fields
+from datapipe.errors import DataError
 from datapipe.files.file import DataFile
 from datapipe.files.scan import Block, reading_meter, scan
 from datapipe.jit.compile import compile_kernels
 from datapipe.jobs.convert.dedup import distinct
 from datapipe.jobs.convert.interleave import Interleaver
+from datapipe.jobs.convert.masking import erase_flagged, flag_by_filter, flag_by_where, unflagged
 from datapipe.jobs.convert.options import ConvertOptions
 from datapipe.jobs.convert.piles import Workspace
 from datapipe.jobs.convert.shuffle import shuffled
@@ -41,18 +43,20 @@ class Steps(contextlib.ExitStack):
         self.filter = Filter(skip=stream.skip, match=stream.match, seed=stream.seed) if filters else None
         self._counts_first = bool(stream.match) and not options.limit and not any(file.is_pipe for file in files)
         self.meter = self.enter_context(reading_meter(progress, files, passes=2 if self._counts_first else 1))
-        self.duplicates = 0
+        self.duplicates = self.masked = 0
         compile_kernels(*([hash_games, draw_into] if stream.holdout or options.sample < 1 else []))
 
     def rows(self) -> Iterator[Rows]:
         options = self._options
         if self.filter and self._counts_first:
-            self.filter.survey(self._read(warns=False))
+            self.filter.survey(rows[unflagged(rows)] if options.mask else rows for rows in self._read(warns=False))
         blocks = self._read(warns=True)
         if self.filter:
-            blocks = self.filter.apply(blocks)
+            blocks = flag_by_filter(blocks, self.filter, self._workspace) if options.mask else self.filter.apply(blocks)
         if options.limit:
             blocks = _first(blocks, options.limit)
+        if options.mask:
+            blocks = self._masked(blocks)
         if options.shuffle:
             blocks = shuffled(blocks, self._stream.seed, self._workspace)
         return blocks
@@ -68,8 +72,9 @@ class Steps(contextlib.ExitStack):
             threads=options.threads,
             meter=self.meter,
             warns=warns,
-            limit=None if interleaver or options.dedup or self.filter else options.limit,
+            limit=None if interleaver or options.dedup or options.mask or self.filter else options.limit,
             prepare=self._choose_games,
+            work=flag_by_where if options.mask else None,
             segments=interleaver.segments if interleaver else None,
         )
         self.enter_context(self.scan)
@@ -99,11 +104,24 @@ class Steps(contextlib.ExitStack):
             self.duplicates -= len(rows)
             yield rows
 
+    def _masked(self, blocks: Iterable[Rows]) -> Iterator[Rows]:
+        has_scores = has_unmasked = False
+        for rows in blocks:
+            self.masked += (masked := erase_flagged(rows))
+            has_unmasked = has_unmasked or masked < len(rows)
+            has_scores = has_scores or bool((fields(rows)["score"] != NO_SCORE).any())
+            yield rows
+        if has_unmasked and not has_scores:
+            cause = "--mask marks positions by taking their scores, but those that it keeps have none either"
+            raise DataError(f"{self._files[0].name}: {cause}; leave out --mask")
+
 
 def _first(blocks: Iterable[Rows], count: int) -> Iterator[Rows]:
-    """So many rows. No block is asked for after the one that holds the last."""
+    """So many rows, not counting those to be masked. No block is asked for after the one that holds the last."""
     for rows in blocks:
-        yield rows[:count]
-        count -= len(rows)
-        if count <= 0:
+        counted = unflagged(rows)
+        if len(counted) >= count:
+            yield rows[: counted[count - 1] + 1]
             return
+        yield rows
+        count -= len(counted)
