@@ -114,28 +114,26 @@ def messages(path, **options):
     return [str(one.message) for one in caught]
 
 
-@pytest.fixture(scope="module")
-def mostly_endings(sample, tmp_path_factory):
-    """Its eight-piece positions come 4,000 times, so that nnue-pytorch's mix passes over most of its positions."""
-    path = tmp_path_factory.mktemp("advice") / "endings.binpack"
-    some = sample[:6000]
-    dp.write(path, [some, *[some[some.piece_count == 8]] * 4000])
+def with_more_endings(positions, copies, path):
+    """A match passes over most of such a file, in which the positions with eight pieces come many times."""
+    dp.write(path, [positions, *[positions[positions.piece_count == 8]] * copies])
     return path
 
 
-def test_the_trainers_own_options_never_warn_of_a_scarce_bin(mostly_endings):
+def test_the_trainers_own_options_never_warn_of_a_scarce_bin(sample, tmp_path):
+    mostly_endings = with_more_endings(sample[:6000], 4000, tmp_path / "endings.binpack")
     assert not messages(mostly_endings)
     stream = dp.Stream(mostly_endings, match=dp.Match(mix="nnue-pytorch", tolerance=0.003))
     with pytest.warns(dp.DataWarning, match="scarce bin"):
         list(stream.open(epochs=1))
 
 
-def test_warnings_name_only_options_that_the_trainer_has(sample, mostly_endings, tmp_path):
+def test_warnings_name_only_options_that_the_trainer_has(sample, tmp_path):
     dp.write(tmp_path / "few.binpack", sample[sample.piece_count < 12])
     dp.write(tmp_path / "rare.binpack", [sample[sample.piece_count < 12], sample[:300]])
     [absent] = messages(tmp_path / "few.binpack")
     [missed] = messages(tmp_path / "rare.binpack", exact_piece_counts=True)
-    [low] = messages(mostly_endings, exact_piece_counts=True)
+    [low] = messages(with_more_endings(sample[:20_000], 1000, tmp_path / "endings.binpack"), exact_piece_counts=True)
     assert "have no rows" in absent and "cannot meet" in missed and "limits the yield" in low
     for message in (absent, missed, low):
         assert "lower pc_y" in message
