@@ -9,7 +9,8 @@ import numpy as np
 
 from datapipe.analysis.options import SurveyOptions
 from datapipe.analysis.shard import FileShare, Shard, ShardCounts, highest_keys
-from datapipe.cluster.engine import Engine, open_engine, results
+from datapipe.cluster.engine import open_engine
+from datapipe.cluster.interface import Engine, results
 from datapipe.cluster.local import LocalEngine
 from datapipe.cluster.roles import Role
 from datapipe.errors import DataError, RunError

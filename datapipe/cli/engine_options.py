@@ -6,7 +6,8 @@ import sys
 from collections.abc import Iterator
 
 from datapipe.cli.options import usage_errors
-from datapipe.cluster.engine import Engine, open_engine
+from datapipe.cluster.engine import open_engine
+from datapipe.cluster.interface import Engine
 
 
 @contextlib.contextmanager

@@ -8,7 +8,6 @@ import argparse
 from datapipe.cli.export_options import add_quantisation, exported_files, quantisation_from
 from datapipe.cli.options import UsageError, add_json, check_outputs
 from datapipe.cli.output import print_json, print_table
-from datapipe.training import require_extra
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,6 +20,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from datapipe.training import require_extra
+
     require_extra()
     from datapipe.network.shape import shape_of
     from datapipe.training.model.checkpoint import merge

@@ -20,7 +20,6 @@ from datapipe.cli.stream_options import add_recipe
 from datapipe.cli.train_data import BATCH_SIZE, training_stream, validation_positions
 from datapipe.cluster.roles import TOPOLOGIES, Topology
 from datapipe.jobs.options import EngineOptions
-from datapipe.training import require_extra
 
 if TYPE_CHECKING:
     from tqdm import tqdm
@@ -205,6 +204,8 @@ def _train(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from datapipe.training import require_extra
+
     require_extra()
     from datapipe.training.stopping import STATUS, Stopped
 

@@ -1,9 +1,7 @@
 """Opening an engine by its name."""
 
 from datapipe.checks import one_of
-from datapipe.cluster.interface import Call, Engine, RoleLost, results
-
-__all__ = ["ENGINES", "Call", "Engine", "RoleLost", "open_engine", "results"]
+from datapipe.cluster.interface import Engine
 
 ENGINES = ("local", "ray")
 

@@ -3,50 +3,17 @@
 It needs the torch extra. Only `load_network`, which reads an exported network, works without it.
 """
 
-import importlib
 import importlib.util
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import lazy_loader
+
+from datapipe.cluster.roles import Topology as Topology
 from datapipe.errors import RunError
+from datapipe.network.exported import load_network as load_network
 
-if TYPE_CHECKING:
-    from datapipe.cluster.roles import Topology
-    from datapipe.network.exported import load_network
-    from datapipe.training.distributed.federation import Federation
-    from datapipe.training.distributed.parameter_server import ParameterServer
-    from datapipe.training.model.export import Quantisation, export_network
-    from datapipe.training.model.network import Loss, Network
-    from datapipe.training.model.transformer import FeatureTransformer
-    from datapipe.training.plan import Plan
-    from datapipe.training.run import train
-
-__all__ = [
-    "FeatureTransformer",
-    "Federation",
-    "Loss",
-    "Network",
-    "ParameterServer",
-    "Plan",
-    "Quantisation",
-    "Topology",
-    "export_network",
-    "load_network",
-    "train",
-]
-
-_HOMES = {
-    "FeatureTransformer": "training.model.transformer",
-    "Federation": "training.distributed.federation",
-    "Loss": "training.model.network",
-    "Network": "training.model.network",
-    "ParameterServer": "training.distributed.parameter_server",
-    "Plan": "training.plan",
-    "Quantisation": "training.model.export",
-    "Topology": "cluster.roles",
-    "export_network": "training.model.export",
-    "load_network": "network.exported",
-    "train": "training.run",
-}
+_import_name, _, _need_torch = lazy_loader.attach_stub(__name__, __file__)
+__all__ = [*_need_torch, "Topology", "load_network"]
 
 
 def require_extra() -> None:
@@ -56,10 +23,7 @@ def require_extra() -> None:
 
 
 def __getattr__(name: str) -> Any:
-    """Import a name at its first use, so that reading an exported network does not load PyTorch."""
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    if name != "load_network":
+    """Import a name of __init__.pyi at its first use, so that reading an exported network does not load PyTorch."""
+    if name in _need_torch:
         require_extra()
-    value = globals()[name] = getattr(importlib.import_module(f"datapipe.{_HOMES[name]}"), name)
-    return value
+    return _import_name(name)

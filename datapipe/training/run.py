@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from datapipe.board.positions import Positions
-from datapipe.cluster.engine import Engine, RoleLost
+from datapipe.cluster.interface import Engine, RoleLost
 from datapipe.cluster.local import LocalEngine
 from datapipe.errors import DataError, DataWarning, RunError
 from datapipe.features.sets import feature_encoder

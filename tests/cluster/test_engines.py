@@ -7,7 +7,8 @@ import warnings
 import numpy as np
 import pytest
 
-from datapipe.cluster.engine import RoleLost, open_engine, results
+from datapipe.cluster.engine import open_engine
+from datapipe.cluster.interface import RoleLost, results
 from datapipe.cluster.local import LocalEngine
 from datapipe.cluster.loopback import environment
 from datapipe.cluster.roles import Role

@@ -29,7 +29,7 @@ COMMAND = """
 import argparse, json, os, pathlib, signal, subprocess, sys, time
 import ray  # Before datapipe can set anything.
 from datapipe.cli.engine_options import engine_from
-from datapipe.cluster.engine import RoleLost
+from datapipe.cluster.interface import RoleLost
 from datapipe.cluster.roles import Role
 
 class Mortal:

@@ -22,7 +22,7 @@ from datapipe.analysis.trees.histograms import (
     histograms,
     leaf_values,
 )
-from datapipe.cluster.engine import Engine, results
+from datapipe.cluster.interface import Engine, results
 from datapipe.cluster.roles import Role
 from datapipe.jit.compile import Float64Array, Int64Array, compile_kernels
 

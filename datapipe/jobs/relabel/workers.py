@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from datapipe.board.record import Rows
-from datapipe.cluster.engine import Engine, RoleLost
+from datapipe.cluster.interface import Engine, RoleLost
 from datapipe.cluster.roles import Role
 from datapipe.jobs.relabel.scorer import Scored, Scorer
 

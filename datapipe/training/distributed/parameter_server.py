@@ -12,7 +12,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, TypeVar
 
 from datapipe.checks import whole_number
-from datapipe.cluster.engine import Call, Engine, RoleLost, results
+from datapipe.cluster.interface import Call, Engine, RoleLost, results
 from datapipe.cluster.roles import Role, Topology
 from datapipe.errors import RunError
 from datapipe.training.distributed.placement import start_processes

@@ -4,7 +4,7 @@ import collections
 import socket
 from collections.abc import Mapping
 
-from datapipe.cluster.engine import Engine, RoleLost
+from datapipe.cluster.interface import Engine, RoleLost
 from datapipe.cluster.roles import Role
 
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from datapipe.cluster.engine import Call, Engine, RoleLost
+from datapipe.cluster.interface import Call, Engine, RoleLost
 from datapipe.cluster.roles import Role
 from datapipe.errors import DataError, RunError
 from datapipe.io.urls import shown
