@@ -18,19 +18,22 @@ class FakeEngine:
         self.path.write_text(f'{start}"{sys.executable}" -S "{script}"\n')
         self.path.chmod(0o755)
         (folder / "test.pid").write_text(str(os.getpid()))
-        (folder / "offset").write_text("0")
+        self.add_to_scores(0)
         self.misbehave()
 
     def misbehave(self, *faults):
         (self.folder / "faults").write_text("".join(f"{fault}\n" for fault in faults))
 
+    def add_to_scores(self, centipawns):
+        (self.folder / "offset").write_text(str(centipawns))
+
     def searched(self):
         return fake_engine.searched(self.folder)
 
     @staticmethod
-    def scores(positions):
+    def scores(positions, scale):
         """What `relabel` should make of its answers."""
-        return np.rint(2.08 * np.array([fake_engine.centipawns(fen) for fen in positions.fens()]))
+        return np.rint(scale * np.array([fake_engine.centipawns(fen) for fen in positions.fens()]))
 
 
 @pytest.fixture

@@ -70,6 +70,12 @@ class UciOptions(CommandOptions):
 @dataclass(frozen=True, kw_only=True)
 class RelabelOptions(EngineOptions, InputOptions, UciOptions, WritingOptions):
     network: str | None = option(None, "score with this network: a run's folder, or its network.bin", "PATH")
+    syzygy: str | None = option(None, "correct the results with the Syzygy tables in this folder", "FOLDER")
+    unmask: bool = option(False, "also score the positions without a score in a file that has scores")
+    uci_scale: float | None = option(
+        None, f"multiply its centipawns (fitted to the old scores, or else {USUAL_SCALE})", "X", least=0.001, most=1000
+    )
+    seed: int = option(0, "seeds the sample on which --uci-scale is fitted", "N")
     blend: float = option(0.0, "the old score's share in the new one", "SHARE", least=0, most=1)
     workers: int | None = option(None, "engines that run at once (one for each core)", "N", least=1, most=MAX_THREADS)
     force: bool = option(False, "replace OUT, and discard saved scores that were found with other settings")

@@ -2,6 +2,7 @@
 
 They are an SQLite database, which a kill at any moment leaves whole. Each task's scores are stored under the number of
 its first position, with a checksum of its boards and scores, so those of changed inputs or a damaged page are not used.
+Version 1 had no `NOT_ASKED`, and no `identity` in an engine's settings.
 """
 
 import contextlib
@@ -20,8 +21,10 @@ from datapipe.board.record import Rows, fields
 from datapipe.errors import RunError
 from datapipe.jit.compile import Int16Array
 
-VERSION = 1
+VERSION = 2
 FILE_NAME = "scores.sqlite"
+NOT_ASKED = 32001
+"""Stands for the score of a row that no scorer was given, such as a masked one. A failure is `NO_SCORE`."""
 
 _SCHEMA = """
 PRAGMA locking_mode = EXCLUSIVE;  -- Keeps a second run out, and lets the log work on a network's file system.
@@ -31,36 +34,73 @@ CREATE TABLE IF NOT EXISTS run (version INTEGER, settings TEXT);
 CREATE TABLE IF NOT EXISTS tasks (first INTEGER PRIMARY KEY, checksum BLOB, scores BLOB);
 """
 _BOARD_FIELDS = ("low", "middle", "high", "black", "clock", "castling", "en_passant")
+_LABEL_FIELDS = ("score", "move", "ply")
+_MOVER_FLAG, _LABEL_FLAGS = 0b1, 0b1110
 
 
-def _checksum(rows: Rows, scores: bytes) -> bytes:
+def _checksum(rows: Rows, scores: bytes, with_labels: bool) -> bytes:
     named, digest = fields(rows), xxhash.xxh3_64(scores)
-    for column in (*(named[name] for name in _BOARD_FIELDS), named["flags"] & 1):  # That flag is the mover.
+    columns = [*(named[name] for name in _BOARD_FIELDS), named["flags"] & _MOVER_FLAG]
+    if with_labels:
+        columns += [*(named[name] for name in _LABEL_FIELDS), named["flags"] & _LABEL_FLAGS]
+    for column in columns:
         digest.update(column.tobytes())
     return digest.digest()
 
 
-class SavedScores:
-    """Any thread may use it. With `discard`, scores that were found with other settings are no error, but are lost."""
+def _are_same(then: dict[str, Any], now: dict[str, Any]) -> bool:
+    if "identity" in then:
+        return bool(then["identity"] == now.get("identity"))
+    return then == _without_identity(now)
 
-    def __init__(self, folder: Path, settings: dict[str, Any], *, discard: bool) -> None:
-        self.path, self._lock = folder / FILE_NAME, threading.Lock()
+
+def _without_identity(settings: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in settings.items() if name != "identity"}
+
+
+class SavedScores:
+    """Any thread may use it. Call `claim` before the first `put`.
+
+    With `discard`, the scores of another scorer are no error, but are lost. `with_labels` is for a scorer that sees
+    the rows' labels as well as their boards.
+    """
+
+    def __init__(self, folder: Path, settings: dict[str, Any], *, with_labels: bool, discard: bool) -> None:
+        self.path, self._lock = folder / FILE_NAME, threading.RLock()
+        self._settings, self._with_labels, self._discard = settings, with_labels, discard
         with self._using(), contextlib.ExitStack() as cleanup:
             self._database = sqlite3.connect(self.path, timeout=0, isolation_level=None, check_same_thread=False)
             cleanup.callback(self._database.close)
             self._database.executescript(_SCHEMA)
-            self._claim(json.dumps(settings, sort_keys=True), discard)
+            if not self.is_empty():
+                self._check_settings()
             cleanup.pop_all()
 
-    def _claim(self, settings: str, discard: bool) -> None:
-        found = self._database.execute("SELECT version, settings FROM run").fetchone()
-        if found == (VERSION, settings):
-            return
-        if found and not discard:
-            cause = f"found with other settings, {found[1]}" if found[0] == VERSION else f"of version {found[0]}"
+    def _check_settings(self) -> None:
+        version, text = self._database.execute("SELECT version, settings FROM run").fetchone() or (None, None)
+        if version not in range(1, VERSION + 1):
+            self.refuse(f"of version {version}")
+        elif not _are_same(then := json.loads(text), self._settings):
+            if _without_identity(then) == _without_identity(self._settings):
+                self.refuse("found by another engine of the same name, or with other content in an option's file")
+            else:
+                self.refuse(f"found with other settings, {json.dumps(_without_identity(then))}")
+
+    def refuse(self, cause: str) -> None:
+        """The scores are not this run's to use."""
+        if not self._discard:
             raise RunError(f"{self.path}: holds an unfinished run's scores, {cause}; --force discards them")
-        self._database.executescript("DELETE FROM tasks; DELETE FROM run;")
-        self._database.execute("INSERT INTO run VALUES (?, ?)", (VERSION, settings))
+        self.clear()
+
+    def clear(self) -> None:
+        with self._using():
+            self._database.execute("DELETE FROM tasks")
+
+    def claim(self) -> None:
+        """Record that the scores, from an earlier run or still to come, are those of this run's scorer."""
+        entry = VERSION, json.dumps(self._settings, sort_keys=True)
+        with self._using():
+            self._database.execute("INSERT OR REPLACE INTO run (rowid, version, settings) VALUES (1, ?, ?)", entry)
 
     @contextlib.contextmanager
     def _using(self) -> Iterator[None]:
@@ -75,15 +115,24 @@ class SavedScores:
             }
             raise RunError(f"{self.path}: {error}{advice.get(getattr(error, 'sqlite_errorcode', 0), '')}") from None
 
-    def get(self, first: int, rows: Rows) -> Int16Array | None:
+    def firsts(self, start: int, stop: int) -> list[int]:
+        """The number of the first position of each saved task that begins in this range."""
+        query = "SELECT first FROM tasks WHERE first >= ? AND first < ? ORDER BY first"
+        with self._using():
+            return [first for (first,) in self._database.execute(query, (start, stop))]
+
+    def get(self, first: int, rows: Rows) -> Int16Array:
+        """A score for each row. All are `NOT_ASKED` unless they were saved for these very rows."""
         query = "SELECT CAST(checksum AS BLOB), CAST(scores AS BLOB) FROM tasks WHERE first = ?"
         with self._using():
             checksum, scores = self._database.execute(query, (first,)).fetchone() or (None, None)
-        return np.frombuffer(scores, "<i2") if scores and checksum == _checksum(rows, scores) else None
+        if scores and checksum == _checksum(rows, scores, self._with_labels):
+            return np.frombuffer(scores, "<i2").astype(np.int16)
+        return np.full(len(rows), NOT_ASKED, np.int16)
 
     def put(self, first: int, rows: Rows, scores: Int16Array) -> None:
         data = scores.astype("<i2").tobytes()
-        entry = first, _checksum(rows, data), data
+        entry = first, _checksum(rows, data, self._with_labels), data
         with self._using():
             self._database.execute("INSERT OR REPLACE INTO tasks VALUES (?, ?, ?)", entry)
 
@@ -101,11 +150,11 @@ def work_folder_of(out: str) -> Path:
 
 
 @contextlib.contextmanager
-def work_folder(out: str, settings: dict[str, Any], *, discard: bool) -> Iterator[SavedScores]:
+def work_folder(out: str, settings: dict[str, Any], *, with_labels: bool, discard: bool) -> Iterator[SavedScores]:
     """It stays only if the block fails after some scores were saved. Nothing in it is removed but our own files."""
     folder = work_folder_of(out)
     folder.mkdir(exist_ok=True)
-    saved, keep = SavedScores(folder, settings, discard=discard), True
+    saved, keep = SavedScores(folder, settings, with_labels=with_labels, discard=discard), True
     with contextlib.closing(saved):
         for partial in folder.glob(".*.partial"):  # The output of a run that was killed.
             partial.unlink()

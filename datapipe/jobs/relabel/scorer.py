@@ -5,6 +5,8 @@ from typing import Any, NamedTuple, Protocol
 from datapipe.board.record import Rows
 from datapipe.jit.compile import Int16Array
 
+MATE = 32000  # Less the plies to it.
+
 
 class Scored(NamedTuple):
     scores: Int16Array
@@ -16,6 +18,6 @@ class Scorer(Protocol):
     """A role. A position's score must not depend on which others it was asked for, or resuming would change it."""
 
     def settings(self) -> dict[str, Any]:
-        """All that its scores depend on, as JSON data."""
+        """What its scores depend on, as JSON data. If there is an `identity`, only that must stay the same."""
 
     def score(self, rows: Rows) -> Scored: ...

@@ -6,6 +6,7 @@ import numpy as np
 
 from datapipe.analysis.labels.model import squashed, surprise
 from datapipe.board.positions import Positions, rows_of
+from datapipe.formats.options import LOWEST_DECISIVE
 from datapipe.jobs.relabel.blending import blended
 from datapipe.jobs.relabel.uci import UciScorer
 
@@ -17,7 +18,7 @@ def check_listed(report: dict[str, Any], scorer: UciScorer, scale: float) -> Non
     """
     listed = report["positions"]
     rows = rows_of(Positions.from_fens(entry["fen"] for entry in listed))
-    found = blended(rows, scorer.score(rows).scores, scale, old_share=0)
+    found = blended(rows, scorer.score(rows).scores, scale, old_share=0, decisive=LOWEST_DECISIVE)
     labels = np.array([entry["score"] for entry in listed])
     confirmed = surprise(squashed(labels), squashed(found)) <= report["limit"]
     for entry, score, verdict in zip(listed, found.tolist(), confirmed.tolist(), strict=True):

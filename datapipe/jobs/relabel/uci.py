@@ -3,6 +3,8 @@
 import concurrent.futures
 import contextlib
 import logging
+import os
+import shutil
 import threading
 from collections.abc import Iterator
 from typing import Any
@@ -10,17 +12,19 @@ from typing import Any
 import chess
 import chess.engine
 import numpy as np
+from xxhash import xxh3_64_hexdigest
 
 from datapipe import chess_version  # noqa: F401  # It refuses an old python-chess.
 from datapipe.board.positions import Positions
 from datapipe.board.record import NO_SCORE, Rows, empty_rows
 from datapipe.errors import RunError
+from datapipe.files.identity import file_identity
 from datapipe.formats.scale import LOWEST_MATE
 from datapipe.jobs.relabel.options import Search
-from datapipe.jobs.relabel.scorer import Scored
+from datapipe.jobs.relabel.scorer import MATE, Scored
 
-_MATE = 32000
 _TRIES = 3
+_MOST_FAILURES = 16  # When so many positions fail in a row, the fault is not theirs.
 _MOST_QUOTED = 200  # Characters of an engine's standard error.
 _SWITCH_VALUES = {
     **dict.fromkeys(("true", "1", "on", "yes"), True),
@@ -40,7 +44,7 @@ def _as_number(score: chess.engine.Score) -> int:
     moves = score.mate()
     if moves is None:
         return max(1 - LOWEST_MATE, min(score.score(mate_score=0), LOWEST_MATE - 1))
-    return max(_MATE - (2 * moves - 1), LOWEST_MATE) if moves > 0 else -max(_MATE + 2 * moves, LOWEST_MATE)
+    return max(MATE - (2 * moves - 1), LOWEST_MATE) if moves > 0 else -max(MATE + 2 * moves, LOWEST_MATE)
 
 
 def _configuration(process: chess.engine.SimpleEngine, given: dict[str, str]) -> dict[str, chess.engine.ConfigValue]:
@@ -65,23 +69,33 @@ class UciScorer:
         self._search, self._pass_over = search, pass_over
         self._process: chess.engine.SimpleEngine | None = None
         self._closed = False
-        self._restarts = 0
+        self._restarts = self._failures_in_a_row = 0
         self._complaint = ""  # The last line that the running engine wrote to standard error.
         Positions(empty_rows(0)).fens()  # Compiles the kernel that writes FENs before any worker thread needs it.
 
     def settings(self) -> dict[str, Any]:
-        search = self._search
-        name = self._running().id.get("name", search.path)
-        return {"engine": name, "nodes": search.nodes, "depth": search.depth, "options": search.options}
+        """In the identity, the program and any file that an option names count by their content, so they may move."""
+        search, process = self._search, self._running()
+        parts = [file_identity(shutil.which(search.path) or search.path), search.nodes, search.depth]
+        for name, value in sorted(_configuration(process, search.options).items()):
+            is_read = isinstance(value, str) and os.path.isfile(value) and "log" not in name.lower()
+            parts += [name, file_identity(str(value)) if is_read else str(value)]
+        return {
+            "engine": process.id.get("name", search.path),
+            "nodes": search.nodes,
+            "depth": search.depth,
+            "options": search.options,
+            "identity": xxh3_64_hexdigest(repr(parts).encode()),
+        }
 
     def score(self, rows: Rows) -> Scored:
-        self._restarts, scores, failures = 0, np.full(len(rows), NO_SCORE, np.int16), 0
+        self._restarts, scores = 0, np.full(len(rows), NO_SCORE, np.int16)
         for row, board in enumerate(Positions(rows.copy()).boards()):  # Kernels take no read-only rows.
             try:
-                scores[row] = self._score_board(board)
+                scores[row], self._failures_in_a_row = self._score_board(board), 0
             except _Failure as failure:
-                failures += 1
-                if not self._pass_over or failures == self.ROWS_A_TASK:  # Then the fault is not the positions'.
+                self._failures_in_a_row += 1
+                if not self._pass_over or self._failures_in_a_row >= _MOST_FAILURES:
                     raise RunError(
                         f"{self._search.path}: the engine failed {_TRIES} times on {board.fen()}; it {failure}"
                     ) from None
@@ -94,7 +108,7 @@ class UciScorer:
 
     def _score_board(self, board: chess.Board) -> int:
         if not any(board.legal_moves):  # Many engines crash when they are asked to move in such a position.
-            return -_MATE if board.is_check() else 0
+            return -MATE if board.is_check() else 0
         for _ in range(_TRIES - 1):
             with contextlib.suppress(_Failure):
                 return self._analyse(board)
