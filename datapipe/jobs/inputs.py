@@ -88,7 +88,8 @@ def build_stream(inputs: Inputs, given: Mapping[str, Any], defaults: Mapping[str
     if inputs:
         changes["paths"] = inputs
     if given.get("recipe") is None:
-        options = {"skip": None, "match": None} | _fields_of(Stream, defaults, but=("paths", "format")) | changes
+        given = {"match": defaults.get("match"), **given}
+        options = {"skip": None} | _fields_of(Stream, defaults, but=("paths", "format")) | changes | {"match": None}
     else:
         options, defaults = _recipe_options(given["recipe"]) | changes, {}
     if "paths" not in options:
