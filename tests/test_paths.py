@@ -1,6 +1,9 @@
 import glob
 import ntpath
 import os
+import shutil
+import sys
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -43,3 +46,14 @@ def test_a_folder_stands_for_the_files_in_it(tmp_path, command):
 )
 def test_a_url_is_shown_without_its_tokens(path, wanted):
     assert shown(path) == wanted
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow only Unicode in a file's name")
+def test_a_recipe_holds_a_name_that_is_not_utf_8(tmp_path):
+    path = tmp_path / os.fsdecode(b"caf\xe9 100%41.plain")
+    shutil.copy(Path(__file__).parent / "fixtures/three-positions.plain", path)
+    stream = dp.Stream(path, stages=[{"rows": 5}, {"paths": [path]}])
+    stream.save(tmp_path / "recipe.toml")
+    assert 'escaped = "caf%E9%20100%2541.plain"' in (tmp_path / "recipe.toml").read_text(encoding="utf-8")
+    assert dp.Stream.load(tmp_path / "recipe.toml") == stream
+    assert dp.check(recipe=tmp_path / "recipe.toml", stage=2)["files"][0]["positions"] == 3

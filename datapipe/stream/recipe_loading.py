@@ -20,7 +20,7 @@ from datapipe.rules.skip import Skip, as_skip
 from datapipe.sampling.targets import spline_target
 from datapipe.stream.match import Match, as_match
 from datapipe.stream.options import STAGE_OPTIONS, StreamOptions, with_weights
-from datapipe.stream.recipe_paths import folder_of, from_recipe
+from datapipe.stream.recipe_paths import folder_of, from_recipe, unescaped
 
 VERSION = 1
 
@@ -91,6 +91,9 @@ def _model(name: str, table: Any, folder: str, *, rule: bool) -> Any:
 def _source(given: Any, folder: str, format: str | None) -> tuple[Source, float | None]:
     table = {"path": given} if isinstance(_expect("a source", given, dict, str), str) else given
     options: dict[str, Any] = {"format": format} | _checked(table, Source, "weight")
+    if isinstance(options.get("path"), dict):
+        _check_keys(options["path"], ["escaped"])
+        options["path"] = unescaped(_expect("escaped", options["path"].get("escaped"), str))
     if not _expect("path", options.get("path", ""), str):
         raise ValueError("it needs a path")
     weight = checks.number("weight", options.pop("weight"), 0) if "weight" in options else None

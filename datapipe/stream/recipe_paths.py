@@ -2,6 +2,7 @@
 
 import glob
 import os
+import urllib.parse
 from pathlib import PurePath
 
 from datapipe.io.paths import PathLike
@@ -52,3 +53,16 @@ def _plain(relative: PurePath) -> str:
     """A file that is called `-` must not come back as standard input."""
     text = relative.as_posix()
     return f"./{text}" if _is_anchored(text) else text
+
+
+def as_toml(path: str) -> str | dict[str, str]:
+    """TOML holds only UTF-8, so any other name is written as `{ escaped = "caf%E9.binpack" }`."""
+    try:
+        path.encode()
+    except UnicodeEncodeError:
+        return {"escaped": urllib.parse.quote(os.fsencode(path))}
+    return path
+
+
+def unescaped(text: str) -> str:
+    return os.fsdecode(urllib.parse.unquote_to_bytes(text))

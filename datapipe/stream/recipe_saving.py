@@ -7,6 +7,7 @@ from datapipe.analysis.model import Model
 from datapipe.atomic import whole_file
 from datapipe.features.king_buckets import KingBuckets
 from datapipe.features.own import FeatureSet
+from datapipe.files.guard import Guard
 from datapipe.io.paths import PathLike
 from datapipe.rules.own import identity
 from datapipe.rules.skip import PRESETS, Skip, as_skip
@@ -14,7 +15,7 @@ from datapipe.sampling.targets import TARGET_NAMES
 from datapipe.stream.match import Match, as_match, key_of
 from datapipe.stream.options import StreamOptions, sources_of, stage_streams
 from datapipe.stream.recipe_loading import VERSION, option_fields
-from datapipe.stream.recipe_paths import folder_of, to_recipe
+from datapipe.stream.recipe_paths import as_toml, folder_of, to_recipe
 
 
 def _changes(options: Any, start: Any = None) -> dict[str, Any]:
@@ -48,7 +49,7 @@ class _Writer:
     def _sources(self, stream: StreamOptions) -> list[dict[str, Any]]:
         sources, weights = sources_of(stream)
         return [
-            {"path": to_recipe(os.fspath(source.path), self._folder)}
+            {"path": as_toml(to_recipe(os.fspath(source.path), self._folder))}
             | {name: value for name, value in _changes(source).items() if name != "path"}
             | ({"weight": weights[number]} if weights else {})
             for number, source in enumerate(sources)
@@ -117,6 +118,8 @@ def write_recipe(stream: StreamOptions, path: PathLike) -> None:
     """Fitted models are saved beside the recipe, under names made from their contents."""
     import tomlkit  # Here, so that a stream's start does not wait for it.
 
+    sources = [source for _, stage in stage_streams(stream) for source in sources_of(stage)[0]]
+    Guard(sources, force=True, clash=ValueError).check(os.fspath(path))
     writer = _Writer(folder_of(path))
     text = tomlkit.dumps(writer.recipe(stream)).encode()
     with whole_file(path) as file:
