@@ -6,8 +6,9 @@
 import argparse
 
 from datapipe.cli.export_options import add_quantisation, exported_files, quantisation_from
-from datapipe.cli.options import add_json, check_outputs
+from datapipe.cli.options import add_json
 from datapipe.cli.output import print_json, print_table
+from datapipe.files.guard import check_outputs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,9 +21,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from datapipe.training import export_network
+    from datapipe.training.model.checkpoint import checkpoint_file
 
     files, quantisation = exported_files(arguments.out), quantisation_from(arguments)
-    check_outputs(files.values(), [arguments.checkpoint], force=arguments.force)
+    check_outputs(files.values(), [checkpoint_file(arguments.checkpoint)], force=arguments.force)
     description = export_network(arguments.checkpoint, arguments.out, quantisation=quantisation)
     report = {**files, "bytes": description.file_size, "qa": description.qa, "qb": description.qb}
     if arguments.json:

@@ -6,8 +6,10 @@ Averaging suits runs that began from the same weights. `datapipe train --init` g
 import argparse
 
 from datapipe.cli.export_options import add_quantisation, exported_files, quantisation_from
-from datapipe.cli.options import UsageError, add_json, check_outputs
+from datapipe.cli.options import add_json
 from datapipe.cli.output import print_json, print_table
+from datapipe.errors import UsageError
+from datapipe.files.guard import check_outputs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,14 +26,14 @@ def run(arguments: argparse.Namespace) -> int:
 
     require_extra()
     from datapipe.network.shape import shape_of
-    from datapipe.training.model.checkpoint import merge
+    from datapipe.training.model.checkpoint import checkpoint_file, merge
     from datapipe.training.model.export import write_network
     from datapipe.training.model.trained import trained_network
 
     files, quantisation = {"out": arguments.out}, quantisation_from(arguments)
     if arguments.export:
         files |= {"export": arguments.export, "description": exported_files(arguments.export)["description"]}
-    check_outputs(files.values(), [], force=arguments.force)
+    check_outputs(files.values(), map(checkpoint_file, arguments.checkpoints), force=arguments.force)
     merged = merge(arguments.checkpoints)
     if arguments.export:
         if not shape_of(merged.snapshot.weights):

@@ -12,6 +12,9 @@ from datapipe.board.order import continues
 from datapipe.board.positions import Positions, rows_of
 from datapipe.board.record import HAS_PLY, MAX_PLY, Rows, empty_rows, load_label
 from datapipe.errors import DataError
+from datapipe.files.guard import is_stream
+from datapipe.files.read import read
+from datapipe.files.source import Source
 from datapipe.formats.base import Encoded, take_rows
 from datapipe.formats.capacity import Misfit, count_dropped, dropped, fit_rows
 from datapipe.formats.table import identify, load_format
@@ -156,6 +159,16 @@ def listed_counts(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{name} ({count:,})" for name, count in counts.items() if count)
 
 
+def _is_empty(path: str, format: str | None) -> bool:
+    """Whether replacing it would lose nothing. A file that cannot be read may still hold something."""
+    if is_stream(path) or not os.path.exists(path):
+        return True
+    try:
+        return next(read(Source(os.path.abspath(path), format=format), threads=1), None) is None
+    except DataError:
+        return False
+
+
 def write(
     path: PathLike,
     positions: Positions | Iterable[Positions],
@@ -163,17 +176,25 @@ def write(
     format: str | None = None,
     lossy: bool = False,
     drop_unfit: bool = False,
+    force: bool = False,
     threads: int | None = None,
 ) -> dict[str, Any]:
     """Write positions, or blocks of them, in the format of the path's suffix. `-` is standard output.
 
-    The file appears whole or not at all, and replaces any of its name. A value that does not fit the format is a
-    `DataError`, unless `drop_unfit` leaves out its position or else `lossy` changes it. Returns the counts of
-    `positions` and `bytes`, and `changes`: a count for each kind of thing that was left out or altered.
+    The file appears whole or not at all. It replaces any of its name, but if it is empty and the other is not, only
+    with `force`. A value that does not fit the format is a `DataError`, unless `drop_unfit` leaves out its position
+    or else `lossy` changes it. Returns the counts of `positions` and `bytes`, and `changes`: a count for each kind of
+    thing that was left out or altered.
     """
     with Writer(path, format=format, lossy=lossy, drop_unfit=drop_unfit, threads=threads) as writer:
         for block in [positions] if isinstance(positions, Positions) else positions:
             writer.add(rows_of(block))
+        writer.finish()
+        if not (writer.positions or force or _is_empty(os.fspath(path), format)):
+            cause = listed_counts(writer.changes) or "none was given, as when an iterator has been used up"
+            raise DataError(
+                f"{writer.name}: is kept, since no position would replace it: {cause}; force=True empties it"
+            )
     if not writer.positions and writer.changes:
         warn([f"{writer.name}: no position was written: {listed_counts(writer.changes)}"])
     return {"positions": writer.positions, "bytes": writer.bytes, "changes": dict(writer.changes)}

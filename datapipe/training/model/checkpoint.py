@@ -112,10 +112,13 @@ def _parse(path: PathLike) -> Checkpoint:
     return Checkpoint(_snapshot(header, arrays), _of_type("features", header["features"], str), run, scale)
 
 
-def load_checkpoint(path: PathLike) -> Checkpoint:
+def checkpoint_file(path: PathLike) -> PathLike:
     """A run's folder stands for the checkpoint in it."""
-    if os.path.isdir(path):
-        path = os.path.join(path, FILE_NAME)
+    return os.path.join(path, FILE_NAME) if os.path.isdir(path) else path
+
+
+def load_checkpoint(path: PathLike) -> Checkpoint:
+    path = checkpoint_file(path)
     open(path, "rb").close()  # For an OSError that names the file.
     try:
         checkpoint = _parse(path)

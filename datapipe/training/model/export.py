@@ -16,12 +16,14 @@ from datapipe.board.positions import Positions
 from datapipe.checks import whole_number
 from datapipe.errors import RunError
 from datapipe.features.sets import Features, feature_encoder
+from datapipe.files.guard import check_outputs
 from datapipe.files.read import read
 from datapipe.io.paths import PathLike
 from datapipe.network.description import Description, Part, description_path
 from datapipe.network.shape import MAX_OUTPUT_WEIGHT, MOST_SCALE, usual_qb
 from datapipe.network.undescribed import padded
 from datapipe.sample import sample_path
+from datapipe.training.model.checkpoint import checkpoint_file
 from datapipe.training.model.network import built_in_shape, squared_clip
 from datapipe.training.model.tensors import batch_of, tensors_of
 from datapipe.training.model.trained import TrainedNetwork, load_trained
@@ -140,4 +142,5 @@ def export_network(
     features: Features | None = None,
 ) -> Description:
     """Export a checkpoint, given its file or its run's folder. `features` is for a `dp.FeatureSet`."""
+    check_outputs([path, description_path(path)], [checkpoint_file(checkpoint)], force=True)
     return write_network(load_trained(checkpoint, features), path, quantisation or Quantisation())
