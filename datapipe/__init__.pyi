@@ -11,7 +11,10 @@ from .files.source import Source as Source
 from .files.write import write as write
 from .jobs.bench.run import bench as bench
 from .jobs.check.run import check as check
+from .jobs.compare.run import compare as compare
 from .jobs.convert.run import convert as convert
+from .jobs.evaluate.run import evaluate as evaluate
+from .jobs.play.run import play as play
 from .jobs.relabel.run import relabel as relabel
 from .jobs.stats.run import stats as stats
 from .rules.keys import Key as Key

@@ -6,15 +6,12 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from datapipe.printable import printable as printable
+
 if TYPE_CHECKING:
     from tqdm import tqdm
 
 _LOG_SECONDS = 10
-
-
-def printable(text: str) -> str:
-    """Users' text, such as a file's name, with nothing left that a terminal would act on."""
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
 
 
 def _finite(value: Any) -> Any:

@@ -108,7 +108,7 @@ def test_mistakes_show_before_any_training(command):
     for arguments, status, message in [
         (["missing.toml"], 1, "missing.binpack"),
         (["--features", "HalfKAv2_hm"], 2, "games need Chess768 or king buckets"),
-        (["--seeds", 1], 2, "seeds must be"),
+        (["--seeds", 1], 2, "seeds: must be"),
         (["--plot", "plot.doc"], 2, "must end in"),
     ]:
         found, _, error = command("compare", "plain.toml", *arguments, "--judge", "judge.binpack")

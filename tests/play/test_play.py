@@ -140,10 +140,10 @@ def test_bad_input_is_refused_and_nothing_is_written(networks, command, tmp_path
         (["run.safetensors"], 1, "run.safetensors: games need an exported network"),
         (["missing.bin"], 1, "missing.bin"),
         (["random.bin", "--openings", "over.epd"], 1, "over.epd: has no position from which"),
-        (["random.bin", "--out", "material.bin", "--force"], 2, "cannot also be an input"),
+        (["random.bin", "--out", "material.bin", "--force"], 2, "is also an input"),
         (["random.bin", "--out", "over.epd"], 1, "already exists"),
         (["random.bin", "--random-plies", 0], 2, "would be the same"),
-        (["random.bin", "--games", 10**12], 2, "--games must be"),
+        (["random.bin", "--games", 10**12], 2, "--games: must be"),
     ]:
         found, _, error = command("play", "--pgn", "games.pgn", networks[0], *arguments)
         assert (found, message in error) == (status, True), error

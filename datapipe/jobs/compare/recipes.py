@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from datapipe.jobs.compare.judge import Judge
-from datapipe.jobs.compare.work import Arm, Settings, pair_scores
+from datapipe.jobs.compare.options import CompareOptions
+from datapipe.jobs.compare.work import Arm, pair_scores
 from datapipe.jobs.evaluate.losses import measure_loss
 from datapipe.jobs.play.elo import elo_of_pairs, elo_of_seeds, error_of_mean
 from datapipe.jobs.play.game import Opening
@@ -39,7 +40,7 @@ def compare_recipes(
     recipes: Sequence[tuple[str, Stream]],
     judge: Judge,
     openings: Sequence[Opening],
-    settings: Settings,
+    settings: CompareOptions,
     folder: Path,
     seed_done: Callable[[], object],
 ) -> list[dict[str, Any]]:

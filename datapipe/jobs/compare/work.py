@@ -9,20 +9,17 @@ import hashlib
 import json
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from datapipe import __version__, checks
+from datapipe import __version__
 from datapipe.atomic import whole_file
 from datapipe.errors import DataError
-from datapipe.features.sets import Features, feature_encoder
+from datapipe.jobs.compare.options import CompareOptions
 from datapipe.jobs.play.game import Opening
-from datapipe.jobs.play.pairs import MAX_GAMES, MAX_NODES, Results, load_weights, play_pairs, playable_layout
-from datapipe.network.shape import MOST_HIDDEN
-from datapipe.runtime.pool import thread_count
+from datapipe.jobs.play.pairs import Results, load_weights, play_pairs
 from datapipe.stream.iterator import window_report
-from datapipe.stream.options import MAX_BATCH, stage_streams
+from datapipe.stream.options import stage_streams
 from datapipe.stream.recipe import Stream
 from datapipe.training import Network, Plan, train
 from datapipe.training.folder import Folder
@@ -32,39 +29,6 @@ VERSION = 1
 """Of the folder. It is part of every hash: raise it when training or the search comes to give other results."""
 _CHECKPOINT_STEPS = 2000
 _LEARNING_RATE = 0.01  # Above that of `train`, under which a run of a hundred steps learns too little to play.
-_MOST_SEEDS = 100
-
-
-@dataclass(frozen=True, kw_only=True)
-class Settings:
-    """What all recipes share."""
-
-    steps: int = 2000
-    batch_size: int = 2048
-    features: Features = "Chess768"
-    hidden: int = 64
-    seeds: int = 3
-    seed: int = 0
-    games: int = 600
-    """For each recipe, over all its seeds."""
-    nodes: int = 2000
-    threads: int | None = None
-
-    def __post_init__(self) -> None:
-        checks.whole_number("steps", self.steps, 1)
-        checks.whole_number("batch_size", self.batch_size, 1, MAX_BATCH)
-        checks.whole_number("hidden", self.hidden, 1, MOST_HIDDEN)
-        checks.whole_number("seeds", self.seeds, 2, _MOST_SEEDS)
-        checks.whole_number("games", self.games, 1, MAX_GAMES)
-        checks.whole_number("nodes", self.nodes, 1, MAX_NODES)
-        thread_count(self.threads)
-        encoder = feature_encoder(self.features)
-        if playable_layout(encoder.features) is None:
-            raise ValueError(f"games need Chess768 or king buckets as inputs, not {encoder.name}")
-
-    @property
-    def pairs_per_seed(self) -> int:
-        return -(-self.games // (2 * self.seeds))
 
 
 class Trained(NamedTuple):
@@ -91,7 +55,7 @@ def _kept(path: Path, make: Callable[[], Any]) -> Any:
 class Arm:
     """One recipe under the shared settings. Making it opens the recipe's files, so that a mistake shows at once."""
 
-    def __init__(self, recipe: Stream, settings: Settings, folder: Path) -> None:
+    def __init__(self, recipe: Stream, settings: CompareOptions, folder: Path) -> None:
         self._settings, self._folder = settings, folder
         self._stream = dataclasses.replace(
             recipe, batch_size=settings.batch_size, features=settings.features, perspective="colour"
@@ -132,7 +96,7 @@ class Arm:
 
 
 def pair_scores(
-    first: Path, second: Path, openings: Sequence[Opening], settings: Settings, folder: Path
+    first: Path, second: Path, openings: Sequence[Opening], settings: CompareOptions, folder: Path
 ) -> list[float]:
     """The first network's share of the points in each pair of games."""
 

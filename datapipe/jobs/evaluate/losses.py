@@ -1,6 +1,6 @@
 """A network's loss on given positions, whatever it was trained on."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -39,7 +39,13 @@ def load_evaluator(path: PathLike) -> Evaluator:
     return load_trained(path)
 
 
-def measure_loss(network: Evaluator, batches: Iterable[Batch], wdl: float, scale: float) -> dict[str, Any]:
+def measure_loss(
+    network: Evaluator,
+    batches: Iterable[Batch],
+    wdl: float,
+    scale: float,
+    advance: Callable[[int], None] = lambda _: None,
+) -> dict[str, Any]:
     """The mean of training's loss, by the batches' weights. It is NaN if no position has a score or a result."""
     counts, weights, losses = np.zeros((3, _PIECE_COUNTS))
     unlabelled = 0
@@ -52,6 +58,7 @@ def measure_loss(network: Evaluator, batches: Iterable[Batch], wdl: float, scale
         weights += np.bincount(pieces, weight, _PIECE_COUNTS)
         losses += np.bincount(pieces, weight * np.square(predicted - wanted)[labelled], _PIECE_COUNTS)
         unlabelled += len(batch) - len(pieces)
+        advance(len(batch))
     return {
         "loss": float(losses.sum() / weights.sum()) if weights.any() else float("nan"),
         "positions": int(counts.sum()),

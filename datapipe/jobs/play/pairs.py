@@ -15,9 +15,6 @@ from datapipe.jobs.play.game import ENDINGS, Game, Opening, compile_game, play_g
 from datapipe.network.exported import load_network
 from datapipe.runtime.pool import ThreadPool, thread_count
 
-MAX_GAMES = 10_000_000
-MAX_NODES = 1_000_000_000
-
 
 def playable_layout(features: Any) -> KingBuckets | None:
     """The king buckets that stand for a network's inputs, or None if the search cannot update those."""
