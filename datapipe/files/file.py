@@ -13,7 +13,7 @@ from datapipe.files.source import Source
 from datapipe.formats.base import Cutter, Decoded
 from datapipe.formats.cutting import GameCutter
 from datapipe.formats.options import ReadOptions
-from datapipe.formats.recognise import HEAD_BYTES, format_advice
+from datapipe.formats.recognise import HEAD_BYTES, advised, format_advice
 from datapipe.formats.scale import scale_scores
 from datapipe.formats.sequential import cut_through, line_ends
 from datapipe.formats.table import has_known_suffix, identify, load_format
@@ -166,7 +166,7 @@ class DataFile:
                 self._head = head = head + data[: HEAD_BYTES - len(head)]
             yield data
 
-    def decode(self, segment: Segment) -> Decoded:
+    def decode(self, segment: Segment, *, warns: bool = True) -> Decoded:
         """The segment's sound rows, with their chains and false zeros marked, and all its faults in file order."""
         decoded = self.format.decode(segment, self.source, self._arena)
         if not self.format.has_chunks and (self.format.has_order or not self.format.has_chains):
@@ -174,14 +174,19 @@ class DataFile:
         if self.source.score_scale != 1:
             scale_scores(decoded, segment, self.source, self.format.places_a_byte)
         decoded.faults = sorted(segment.faults + decoded.faults)
-        if decoded.doubt and next(self._doubts) == 0:
-            warn([self.describe(segment, decoded.doubt)])
+        if warns:
+            self.warn_of_doubt(segment, decoded)
         damaged = sum(fault.end - fault.start for fault in decoded.faults)
         if len(decoded.rows) and 2 * damaged > segment.size and self._format_advice:
             # The few records of another format that pass for this one are no positions.
             whole = Fault(segment.offset, segment.offset + segment.size, decoded.faults[0].cause)
             return Decoded(decoded.rows[:0], [whole])
         return decoded
+
+    def warn_of_doubt(self, segment: Segment, decoded: Decoded) -> None:
+        """Quote text that was not understood, once for the file."""
+        if decoded.doubt and next(self._doubts) == 0:
+            warn([self.describe(segment, decoded.doubt)])
 
     @functools.cached_property
     def _format_advice(self) -> str:
@@ -193,7 +198,7 @@ class DataFile:
 
     def with_advice(self, cause: str) -> str:
         """A fault's cause, and the right `--from` if the file has another format than it is read as."""
-        return f"{cause}; {self._format_advice}" if self._format_advice else cause
+        return advised(cause, self._format_advice)
 
     def describe(self, segment: Segment, fault: Fault) -> str:
         """The file, the place and the cause."""

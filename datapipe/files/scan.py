@@ -104,7 +104,7 @@ class scan:
 
     def _load(self, file: DataFile, load: SegmentLoader) -> Block:
         segment = load()
-        block = Block(file, segment, file.decode(segment))
+        block = Block(file, segment, file.decode(segment, warns=False))
         if self._prepare:
             self._prepare(block)
         if where := self._filters[file]:
@@ -115,6 +115,7 @@ class scan:
 
     def _count(self, block: Block) -> None:
         file, segment, count = block.file, block.segment, len(block.decoded.rows)
+        file.warn_of_doubt(segment, block.decoded)  # Here, so that the first is quoted whatever the threads do.
         block.warnings += self._damage.meet(file, segment, block.decoded.faults)
         warn(block.warnings if self._warns else [])
         self.read += count

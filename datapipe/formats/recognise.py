@@ -5,6 +5,7 @@ It uses no kernel, so any thread may call it.
 """
 
 import re
+import struct
 from collections import Counter
 from collections.abc import Callable
 
@@ -35,6 +36,7 @@ _TITLES = {
     "tsv": "TSV",
     "parquet": "Parquet",
 }
+_POLYGLOT = "the file is a Polyglot opening book, which holds hashes of positions and no boards, so it cannot be read"
 _SAMPLE = 64  # Records or lines.
 
 _OWN_KING, _OTHER_KING, _SECOND_COLOUR = 5, 13, 8
@@ -95,6 +97,21 @@ def _is_viri(head: bytes) -> bool:
     return end == 32 or (moved is not None and bool(moved & _SECOND_COLOUR) == bool(head[24] & 0x80))
 
 
+def _is_polyglot_move(move: int) -> bool:
+    """Whether it goes along a line or by a knight's leap, and names at most a queen to promote to."""
+    files, ranks = abs((move & 7) - (move >> 6 & 7)), abs((move >> 3 & 7) - (move >> 9 & 7))
+    return move >> 12 <= 4 and files + ranks > 0 and (files * ranks in (0, 2) or files == ranks)
+
+
+def _is_polyglot(head: bytes) -> bool:
+    """Whether it has 16-byte entries of a hash and a move, in the order of the hashes. Hash 0 marks a header."""
+    if len(head) % 16:
+        return False
+    entries = [(key, move) for key, move in struct.iter_unpack(">QH6x", head) if key][:_SAMPLE]
+    keys = [key for key, _ in entries]
+    return keys == sorted(keys) and 2 * sum(_is_polyglot_move(move) for _, move in entries) > len(entries)
+
+
 def _mostly(is_record: Callable[[bytes], bool], size: int, head: bytes) -> bool:
     starts = range(0, len(head), size)[:_SAMPLE]
     return 2 * sum(is_record(head[at : at + size]) for at in starts) > len(starts)
@@ -126,8 +143,15 @@ def likely_format(head: bytes) -> str | None:
 def format_advice(head: bytes, read_as: str) -> str:
     """What to say of a file that could not be read as a format, if it has another; otherwise nothing."""
     name = likely_format(head)
+    if name is None and _is_polyglot(head):
+        return _POLYGLOT
     if name is None and (suffix := next((suffix for magic, suffix in _COMPRESSED if head.startswith(magic)), None)):
         return f'the file looks compressed, so read it with --from {read_as}{suffix} (format="{read_as}{suffix}")'
     if name is None or name == read_as or {name, read_as} in _SHARED_READERS:
         return ""
     return f'the file looks like {_TITLES[name]}, so read it with --from {name} (format="{name}")'
+
+
+def advised(cause: str, advice: str) -> str:
+    """A fault's cause with any `format_advice`. For a file that no format can read, the cause would only mislead."""
+    return advice if advice == _POLYGLOT else f"{cause}; {advice}" if advice else cause

@@ -3,6 +3,7 @@
 import collections
 import json
 import math
+import os
 
 import chess
 import chess.pgn
@@ -93,6 +94,12 @@ def test_each_opening_is_played_with_both_colours_whatever_the_threads(networks,
     openings = [tuple(game.mainline_moves())[:6] for game in games]
     assert openings[::2] == openings[1::2] and len(set(openings)) == 4
     assert report["elo"] > 100
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows allows no quote in a file's name")
+def test_a_name_is_escaped_once_in_its_tag(networks, play, tmp_path):
+    play(material_network(tmp_path / 'a "b\\c".bin').name, networks[1], "--games", 2)
+    assert r'[White "a \"b\\c\".bin"]' in (tmp_path / "games.pgn").read_text().splitlines()
 
 
 def test_a_network_is_level_with_itself(networks, play):

@@ -56,6 +56,40 @@ def test_a_known_header_needs_no_option_however_the_file_was_saved(read, text):
     assert read(text) == [SCORED_B]
 
 
+def test_c_chess_clis_mate_codes_are_mates_but_not_in_our_own_tables(read):
+    text = f"{B},32765,2\n{B},-32767,0\n{B},-32768,0\n"
+    entries = read(text, columns="fen,score,result_012", view="mover")
+    assert [entry.score for entry in entries] == [31997, -31998, -32000]
+    assert read(f"fen,move,score,ply,result\n{B},,32765,,\n")[0].score == 32765
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_pawns_are_rounded_once(read, suffix):
+    columns = {"fen": [A, "nonsense", B, B, B], "pawns": ["0.314", "1", "-0.004", "#1", ""]}
+    text = "".join(f"{fen},{pawns}\n" for fen, pawns in [tuple(columns), *zip(*columns.values(), strict=True)])
+    options = {"columns": "fen,pawns", "view": "white", "score_scale": 10, "on_error": "skip"}
+    with pytest.warns(dp.DataWarning, match="nonsense"):
+        entries = read(text if suffix == "csv" else parquet(columns), suffix, **options)
+    assert [entry.score for entry in entries] == [314, 4, -31998, None]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "columns"),
+    [
+        ("parquet", {"White": ["a"], "Result": ["1-0"], "movetext": ["1. e4 e5 1-0"]}),
+        ("parquet", {"FEN": [A], "Result": ["1-0"], "movetext": ["1. e4 e5 1-0"]}),
+        ("parquet", {"moves_uci": [["e2e4", "e7e5"]], "winner": ["white"]}),
+        ("parquet", {"text": ['[Event "?"]\n\n1. e4 e5 1-0']}),
+        ("csv", {"winner": ["white"], "moves": ["e4 e5"]}),
+    ],
+)
+def test_a_table_of_whole_games_is_named(read, suffix, columns):
+    rows = [columns, *zip(*columns.values(), strict=True)]
+    with pytest.raises(dp.DataError, match="table of whole games") as raised:
+        read(parquet(columns) if suffix == "parquet" else "\n".join(map(",".join, rows)), suffix)
+    assert "column" not in str(raised.value).partition("given")[2]
+
+
 def test_mates_count_moves_and_are_turned_for_the_mover(read):
     rows = [(A, "#+3"), (A, "#-3"), (B, "#+3"), (B, "#-1"), (B, "")]
     text = "FEN,Evaluation\n" + "".join(f"{fen},{score}\n" for fen, score in rows)

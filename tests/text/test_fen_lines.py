@@ -4,8 +4,11 @@ import chess
 import pytest
 
 import datapipe as dp
+from datapipe.formats.table import load_format
 from tests.games import AWKWARD_FENS, Entry, board_of, entries_of, plain_text, random_games
 from tests.text.samples import joined, records
+
+pytestmark = pytest.mark.filterwarnings("error::datapipe.DataWarning")
 
 FOUR = "4k3/8/8/8/8/8/4P3/6K1 b - -"
 SIX = FOUR + " 7 40"
@@ -65,6 +68,15 @@ def test_san_of_every_legal_move_is_that_of_python_chess(read, rewrite):
         (FOUR + " bm (none); ce 5;", 5, -1, None),
         (FOUR + ' bm Ke7; c8 "10 2"; c9 "e8e7 e8d7";', None, -1, None),
         (SIX + " ;D1 5 ;D2 39", None, 79, None),
+        (SIX + " | 150 | ½-½", -150, 79, 0),
+        (FOUR + ' c9 "0.5-0.5";', None, -1, 0),
+        (FOUR + " dm 3; ce 900;", 31995, -1, None),
+        (FOUR + " bm #-3; cdb eval: -900;", -31994, -1, None),
+        (FOUR + " ; cdb eval: -M4, ply: 12; PV: e8e7;", -31996, -1, None),
+        (FOUR + " ce 5; cdb eval: 31;", 5, -1, None),
+        (FOUR + " ; cdb eval: unknown;", None, -1, None),
+        (FOUR + " bm #3; Duals(2); --:-- @ C0/R-1/K4/P8/X9; 2'30\" (Gustav); (#4 é | a)", 31995, -1, None),
+        (FOUR + ' acd 20; acs 1.25; id "1.25"; c0 "Ke7=10, Kd7=2"; 00:01; c9 "1-0";', None, -1, -1),
     ],
 )
 def test_every_style_of_label_gives_the_movers_values(read, line, score, ply, result):
@@ -87,6 +99,53 @@ def test_the_score_of_a_book_may_be_the_movers(read):
     assert [entry.score for entry in read("epd", text, book_score="mover")] == [-150, -150]
 
 
+@pytest.mark.parametrize(
+    ("labels", "score", "result"),
+    [("[1.0] 150", 150, -1), ("| 150 | 1.0", 150, 1), ("| 150 | 1-0", 150, -1), ('ce 150; c9 "1-0";', 150, -1)],
+)
+def test_the_view_says_whose_the_numbers_are_where_the_syntax_does_not(read, labels, score, result):
+    (entry,) = read("txt", f"{SIX} {labels}", view="mover")
+    assert (entry.score, entry.result) == (score, result)
+
+
+@pytest.mark.parametrize("note", ['c2 "150"', "c0 -0.31", "150", "eval 31", 'c1 "score: 31"', "#3", "cdb eval: 0.31"])
+def test_a_score_that_is_not_read_is_quoted_unless_its_line_has_another(read, note):
+    with pytest.warns(dp.DataWarning) as caught:
+        entries = read("epd", f"{FOUR} ce 5; {note};\n" + f"{FOUR} bm Ke7; {note};\n" * 2)
+    assert [entry.score for entry in entries] == [5, None, None]
+    (warning,) = caught
+    assert "line 2: " in str(warning.message)
+    assert note in str(warning.message)
+
+
+@pytest.mark.parametrize(
+    ("last", "options", "score", "result"),
+    [
+        ("0.5", {}, None, -1),
+        ("0-1", {}, None, -1),
+        ("150", {}, -1, None),
+        ("0", {"columns": "fen,result"}, None, -1),
+        ("0", {"columns": "fen,score"}, -1, None),
+    ],
+)
+def test_a_lone_1_is_what_the_files_other_lines_or_the_user_say(read, monkeypatch, last, options, score, result):
+    monkeypatch.setattr(load_format("fen"), "segment_bytes", 500)
+    entries = read("txt", f"{SIX} | 1\n" * 100 + f"{SIX} | {last}\n" + f"{SIX} | 1\n" * 100, threads=3, **options)
+    del entries[100]
+    assert [(entry.score, entry.result) for entry in entries] == [(score, result)] * 200
+
+
+@pytest.mark.parametrize("labels", [(1, 0), (1, -1, 0), (0, 2), ("150 | 1.0", 1)])
+def test_lone_numbers_that_may_be_scores_or_results_are_an_error_that_says_how_to_choose(read, labels):
+    with pytest.raises(dp.DataError, match="--columns fen,score or --columns fen,result"):
+        read("txt", "".join(f"{SIX} | {label}\n" for label in labels))
+
+
+def test_pawns_after_the_bar_are_not_taken_for_results(read):
+    with pytest.raises(dp.DataError, match=r"line 1: .*score must be a whole number"):
+        read("txt", f"{SIX} | 0.5\n{SIX} | 0.31\n")
+
+
 def test_the_first_of_several_best_moves_is_taken(read):
     assert read("epd", FOUR + " bm Kd7!, Ke7; hmvc 7; fmvn 40;") == [Entry(SIX, "e8d7", None, 79, None)]
 
@@ -104,7 +163,8 @@ def test_the_first_of_several_best_moves_is_taken(read):
         (" bm #500;", "a mate such as #3"),
         (" bm #1.5;", "expected"),
         (" bm Xe7;", "SAN"),
-        (" bm Ke7; 150;", "expected"),
+        (" bm Ke7; note | 150 | 1.0", "expected"),
+        (" dm 500;", "dm must be"),
         (" | 1.5 | 1.0", "score must be a whole number"),
         (" | 150 | -1", "result must be"),
         (" | 150 | 0.7", "result must be"),

@@ -114,6 +114,43 @@ def test_tags_as_people_write_them_are_read(read, tags):
     assert read("pgn", f"{tags}\n1. e4 ½-½") == [(chess.STARTING_FEN, "e2e4", None, 0, 0)]
 
 
+@pytest.mark.parametrize(
+    "tag",
+    [
+        r'[White "The \"Best\"] engine"]',
+        r'[Site "C:\games\"]',
+        '[Site "First line\nsecond line"]',
+        '[Site "First line\r\n\r\n1. d4 and a third\r\n"]',
+    ],
+)
+def test_an_odd_tag_changes_nothing_wherever_the_file_is_cut(read, monkeypatch, tag):
+    clean = read("pgn", GOOD * 40)
+    monkeypatch.setattr(load_format("pgn"), "segment_bytes", 53)
+    assert (
+        read("pgn", GOOD.replace("[Result", f"{tag}\n[Result") * 20 + GOOD.replace("\n\n1", f"\n{tag}\n1") * 20)
+        == clean
+    )
+
+
+@pytest.mark.parametrize(
+    ("spelling", "result"),
+    [
+        *((spelling, 0) for spelling in ("1/2", "0.5-0.5", "0,5-0,5", "½", "½:½", "1/2 - 1/2")),
+        *((spelling, 1) for spelling in ("1:0", "1 - 0", "1\N{EN DASH}0")),
+        *((spelling, -1) for spelling in ("0:1", "0\N{EM DASH}1")),
+        *((spelling, None) for spelling in ("0-0", "0:0", "+/-", "1/2-0")),
+    ],
+)
+def test_a_result_may_be_spelled_in_many_ways(read, spelling, result):
+    text = game("1. e4", spelling) + game("", spelling) + game("1. e4", spelling)
+    assert read("pgn", text) == [(chess.STARTING_FEN, "e2e4", None, 0, result)] * 2
+
+
+def test_castling_with_zeros_is_told_from_a_double_forfeit(read):
+    fen = "4k2r/8/8/8/8/8/8/4K2R w Kk - 0 1"
+    assert [entry.move for entry in read("pgn", game("1.0-0", "0-0", FEN=fen))] == ["e1g1"]
+
+
 def test_a_game_may_start_from_a_position_with_black_to_move(read):
     fen = "4k3/8/8/8/8/8/4P3/6K1 b - - 7 40"
     first, second = read("pgn", game("40... Ke7 {[%eval 1.5]} 41. e4", FEN=fen, Variant="From Position"))
@@ -144,10 +181,10 @@ def test_games_need_no_tags_and_no_line_between_them(read):
         (game("1. e4 -- 2. d4"), "null move"),
         (game("1. e4 {open e5"), "comment is never closed"),
         (game("1. e4 (1. d4 e5"), "variation is never closed"),
-        (game("1. e4 {[%eval 17,20]} e5"), "%eval must be in pawns"),
+        (game("e4 {+3.00/9} e5 {+3.10/9} d4 {+3.20/9} d5 {+3.30/9} c4 {+3.40/9}"), "--view"),
         (game("1. e4 {+400.00/9}"), "--lossy"),
         (game("1. e4", Variant="Atomic"), "variant: 'Atomic'"),
-        (game("1. e4", "1:0"), "Result tag must be.*'1:0'"),
+        (game("1. e4", "won"), "Result tag must be.*'won'"),
         ('[Event "?"]\n\n' + game("1. e4"), "tags but no moves"),
         ("e4 e5 1-0\n", "without tags must start at move 1"),
         (game("1. e4", FEN="nonsense"), "not a FEN"),

@@ -1,6 +1,7 @@
 """What the text of a table's cell means.
 
-Each reader gives two numbers: the mover's value if White is to move, and the mover's value if Black is.
+Each reader gives two numbers: the mover's value if White is to move, and the mover's value if Black is. Scores are fine
+scores, which are not yet rounded to centipawns.
 """
 
 import re
@@ -11,17 +12,19 @@ from datapipe.board.record import DRAW, LOSS, NO_RESULT, NO_SCORE, WIN
 from datapipe.board.words import word
 from datapipe.formats.columns import RESULT_SCALES
 from datapipe.formats.text.lines import UNSCORED
-from datapipe.formats.text.scores import MOST_MOVES_TO_MATE, mate_in_moves
+from datapipe.formats.text.scores import FINE, MOST_MOVES_TO_MATE, mate_in_moves
 
 Pair: TypeAlias = tuple[int, int]
 
 _MISSING = {"", "-", "*", "nan", "na", "n/a", "<na>", "null", "none"}
 _NO_MOVES = {"0000", "0", "(none)", "a1a1", "a9a9"}  # A spreadsheet saves 0000 as 0.
 _WHITE_RESULTS = {
-    **dict.fromkeys(("1-0", "white"), WIN),
-    **dict.fromkeys(("0-1", "black"), LOSS),
-    **dict.fromkeys(("1/2-1/2", "½-½", "1/2", "draw"), DRAW),
+    **dict.fromkeys(("1-0", "1:0", "white"), WIN),
+    **dict.fromkeys(("0-1", "0:1", "black"), LOSS),
+    **dict.fromkeys(("1/2-1/2", "½-½", "0.5-0.5", "0,5-0,5", "1/2:1/2", "½:½", "1/2", "½", "draw"), DRAW),
 }
+_FORFEITS = {"0-0", "0:0"}
+_WIN_CODE, _LOSS_CODE = 32767, -32768  # c-chess-cli writes a mate in n moves as one of these, brought n nearer to 0.
 _DASHES = str.maketrans("\N{MINUS SIGN}\N{EN DASH}", "--")
 # Data frames write 12 as 12.0. Three zeros are left out, because 12,000 may be twelve thousand.
 _WHOLE = re.compile(r"([+-]?[0-9]{1,12})(?:[.,]00?)?")
@@ -57,6 +60,11 @@ def _for_movers(score: int, view: str | None) -> Pair:
     return score, -score if view == "white" else score
 
 
+def _mate_for_movers(moves: int, view: str | None) -> Pair:
+    white, black = _for_movers(moves, view)
+    return FINE * mate_in_moves(white), FINE * mate_in_moves(black)
+
+
 def read_mate(text: str, view: str | None) -> Pair:
     """A mate in so many moves, which are negative when the side of the view is mated."""
     if not text:
@@ -64,11 +72,10 @@ def read_mate(text: str, view: str | None) -> Pair:
     moves = _whole(text, "a mate must be a whole number of moves")
     if abs(moves) > MOST_MOVES_TO_MATE:
         raise BadCell(f"a mate must be within {MOST_MOVES_TO_MATE} moves")
-    white, black = map(mate_in_moves, _for_movers(moves, view))
-    return white, black
+    return _mate_for_movers(moves, view)
 
 
-def read_score(text: str, view: str | None, in_pawns: bool) -> Pair:
+def read_score(text: str, view: str | None, in_pawns: bool, has_mate_codes: bool) -> Pair:
     if not text:
         return UNSCORED, UNSCORED
     if _MATE.match(text):
@@ -77,18 +84,22 @@ def read_score(text: str, view: str | None, in_pawns: bool) -> Pair:
         pawns = decimal(text)
         if pawns is None:
             raise BadCell("a score in pawns must be a number, or a mate such as #-3")
-        return _for_movers(round(100 * pawns), view)
+        return _for_movers(round(100 * FINE * pawns), view)
     cause = "the score must be whole centipawns with no separator, or a mate such as #-3 (--columns can name pawns)"
     score = _whole(text.removesuffix("cp").rstrip(), cause)
-    return (UNSCORED, UNSCORED) if score == NO_SCORE else _for_movers(score, view)
+    if has_mate_codes and 0 < _WIN_CODE - score <= MOST_MOVES_TO_MATE:
+        return _mate_for_movers(_WIN_CODE - score, view)
+    if has_mate_codes and 0 <= score - _LOSS_CODE <= MOST_MOVES_TO_MATE:
+        return _mate_for_movers(_LOSS_CODE - score, view)
+    return (UNSCORED, UNSCORED) if score == NO_SCORE else _for_movers(FINE * score, view)
 
 
 def read_result(text: str, view: str | None, scale: str | None) -> Pair:
     """`1-0` and its like say who won, whatever the view. A number needs a view, and a name from RESULT_SCALES."""
-    if not text:
+    if not text or text in _FORFEITS:
         return NO_RESULT, NO_RESULT
-    if text in _WHITE_RESULTS:
-        return _WHITE_RESULTS[text], LOSS + WIN - _WHITE_RESULTS[text]
+    if for_white := _WHITE_RESULTS.get(text.replace(" ", "")):
+        return for_white, LOSS + WIN - for_white
     if scale is None or view is None:
         roles = ", ".join(RESULT_SCALES)
         raise BadCell(f"the result must be 1-0, 0-1 or 1/2-1/2; a number needs --view, and in --columns one of {roles}")

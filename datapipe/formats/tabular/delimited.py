@@ -1,12 +1,10 @@
 """CSV and TSV. They differ only in the separator that is written; reading finds it from the first lines."""
 
+import functools
 import itertools
 import operator
 import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Self
 
 import numpy as np
 
@@ -14,13 +12,13 @@ from datapipe.board.record import Rows, empty_rows
 from datapipe.board.words import quoted
 from datapipe.formats.base import Cutter, Decoded, Format, Framing
 from datapipe.formats.columns import header_key
-from datapipe.formats.cutting import GameCutter
+from datapipe.formats.head import HeadCutter, HeadedSegment
 from datapipe.formats.options import ReadOptions
 from datapipe.formats.tabular.layout import OWN_HEADER, UnclearTable
 from datapipe.formats.tabular.lines import lines_of, write_lines
 from datapipe.formats.tabular.records import HEAD_BYTES, Head, Record, has_fen, read_head, split_records
 from datapipe.formats.tabular.rows import read_records, store_records
-from datapipe.io.segment import PADDING, Fault, Reader, Segment
+from datapipe.io.segment import PADDING, Fault, Segment
 from datapipe.jit.compile import ByteArray
 from datapipe.runtime.arena import Arena
 
@@ -84,12 +82,12 @@ class _Table(_Lines):
         table = [record.cells for record in records]
         columns = {field: list(map(operator.itemgetter(index), table)) for field, index in head.layout.columns.items()}
         places = skipped + np.array([record.start for record in records], np.int64)
-        rows, causes, changes = read_records(columns, places, head.layout, bool(options.lossy))
+        rows, causes, changes, unrounded_scores = read_records(columns, places, head.layout, bool(options.lossy))
         for index, cause in causes.items():
             start, end, cells, _ = records[index]
             if [header_key(cell) for cell in cells] != self._header_keys:  # Joined files repeat their header.
                 faults.append(Fault(offset + start, offset + end, cause))
-        return Decoded(rows, sorted(faults), changes)
+        return Decoded(rows, sorted(faults), changes, unrounded_scores=unrounded_scores)
 
 
 class _Unclear(_Lines):
@@ -104,34 +102,6 @@ class _Unclear(_Lines):
         if _BLANK.fullmatch(segment.data[: segment.size].data):
             return Decoded(empty_rows(0))
         return Decoded(empty_rows(0), [Fault(segment.offset, segment.offset + segment.size, self._cause)])
-
-
-@dataclass(kw_only=True)
-class _TableSegment(Segment):
-    format: Format  # That of its own file.
-
-    def keeping(self, kept: Sequence[bool], faults: list[Fault]) -> Self:
-        return replace(self, data=self.data if all(kept) else self.data[self.size :], faults=faults)
-
-
-class _TableCutter:
-    """Reads a file's head for the first segment that is asked for. Threads that do so at once get the same answer."""
-
-    def __init__(self, options: ReadOptions, arena: Arena, segment_bytes: int) -> None:
-        self._options, self._arena, self._segment_bytes = options, arena, segment_bytes
-        self._found: tuple[Format, Cutter] | None = None
-
-    def __call__(self, reader: Reader, index: int) -> Segment:
-        if self._found is None:
-            format: Format
-            try:
-                format = _Table(read_head(reader.read_bytes(0, HEAD_BYTES), self._options), self._segment_bytes)
-            except UnclearTable as error:
-                format = _Unclear(str(error), self._segment_bytes)
-            self._found = format, GameCutter(format, self._options, self._arena)
-        format, cut = self._found
-        segment = cut(reader, index)
-        return _TableSegment(segment.data, segment.offset, format=format)
 
 
 class _Headed(Framing):
@@ -154,10 +124,16 @@ class Delimited(_Lines):
         self._separator = separator
 
     def cutter(self, options: ReadOptions, arena: Arena) -> Cutter:
-        return _TableCutter(options, arena, self.segment_bytes)
+        return HeadCutter(functools.partial(self._for_file, options), HEAD_BYTES, options, arena)
+
+    def _for_file(self, options: ReadOptions, head: bytes) -> Format:
+        try:
+            return _Table(read_head(head, options), self.segment_bytes)
+        except UnclearTable as error:
+            return _Unclear(str(error), self.segment_bytes)
 
     def decode(self, segment: Segment, options: ReadOptions, arena: Arena) -> Decoded:
-        if isinstance(segment, _TableSegment):
+        if isinstance(segment, HeadedSegment):
             return segment.format.decode(segment, options, arena)
         return Decoded(empty_rows(0))  # A segment that stands for damage, and has no data.
 

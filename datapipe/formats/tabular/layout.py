@@ -1,5 +1,7 @@
 """Which column of a table holds what, and for whom: from a known header, or else from the user's options."""
 
+import contextlib
+import itertools
 import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -17,6 +19,8 @@ _LOOKS_LIKE = {
     "score": re.compile(r"eval|score|centipawn|pawns$|(?<![a-z])cp(?![a-z])"),
     "result": re.compile(r"result|outcome|winner|wdl"),
 }
+_MOVES_HEADER = re.compile(r"pgn|movetext|transcript|(?:(?:san|uci)[ _])?moves(?:[ _](?:san|uci))?")
+_GAME_TEXT = re.compile(r'\s*(?:\[Event "|1\. ?[a-hN][a-h1-8])')
 _VIEW_ADVICE = 'say so with --view white or --view mover (view="white")'
 
 
@@ -28,6 +32,7 @@ class Layout(NamedTuple):
     columns: dict[str, int]  # By field.
     view: str | None
     in_pawns: bool
+    has_mate_codes: bool  # As c-chess-cli's samples have. datapipe's own tables hold any score as it is.
     result_scale: str | None
     unread: tuple[str, ...]  # The other headers of a table that is of no known kind.
 
@@ -40,6 +45,28 @@ def fen_header(options: ReadOptions) -> str:
 
 def _listed(header: Sequence[str]) -> str:
     return quoted(", ".join(header)) if header else "missing"
+
+
+def refuse_games(header: Sequence[str], first_row: Sequence[str]) -> None:
+    """Raise UnclearTable if each row is a whole game. Call it only for a table that has no column headed FEN."""
+    if any(cell.count("/") == 7 and not _GAME_TEXT.match(cell) for cell in first_row):  # A FEN under another header.
+        return
+    for name, cell in itertools.zip_longest(header, first_row[: len(header)], fillvalue=""):
+        if _MOVES_HEADER.fullmatch(header_key(name)) or _GAME_TEXT.match(cell):
+            raise _table_of_games(name)
+
+
+def _table_of_games(moves_header: str) -> UnclearTable:
+    return UnclearTable(
+        f"this is a table of whole games, with their moves under {quoted(moves_header)}, and only a table with a "
+        "position in each row can be read; write the games to a PGN file, and read that"
+    )
+
+
+def _first_cell(sample: Callable[[int], Sequence[str]], column: int) -> str:
+    with contextlib.suppress(UnclearTable):  # Parquet's lists, for one, have no text.
+        return next(iter(sample(column)), "")
+    return ""
 
 
 def _named_roles(columns: str, keys: list[str], width: int) -> dict[str, int]:
@@ -116,6 +143,10 @@ def find_layout(
 ) -> Layout:
     """`header` is empty if there is none, and `sample` gives the first cells of a column. Raises UnclearTable."""
     keys = [header_key(name) for name in header]
+    if "movetext" in keys and not options.columns:  # Beside it, a FEN is only where the game starts.
+        raise _table_of_games(header[keys.index("movetext")])
+    if fen_header(options) not in keys:
+        refuse_games(header, [_first_cell(sample, column) for column in range(width)])
     roles = _named_roles(options.columns, keys, width) if options.columns else _roles_of_header(keys, width)
     known_view = None if options.columns else _known_view(keys, roles)
     view = options.view or known_view
@@ -135,4 +166,5 @@ def find_layout(
 
     is_described = options.columns or known_view or "puzzleid" in keys
     unread = [] if is_described else [key for index, key in enumerate(keys) if key and index not in roles.values()]
-    return Layout(columns, view, "pawns" in roles, scale or _result_scale(results), tuple(unread))
+    has_mate_codes = not set(OWN_HEADER) <= set(keys)
+    return Layout(columns, view, "pawns" in roles, has_mate_codes, scale or _result_scale(results), tuple(unread))

@@ -169,14 +169,14 @@ def _decode_group(segment: _RowGroups, group: int, place: int, lossy: bool) -> I
         for batch in _batches(file, metadata, [group], list(wanted.values()), _BATCH_ROWS):
             columns = {field: _cells(batch.column(name)) for field, name in wanted.items()}
             places = place + done + np.arange(len(batch))
-            rows, causes, changes = read_records(columns, places, layout, lossy)
+            rows, causes, changes, unrounded_scores = read_records(columns, places, layout, lossy)
             faults = []
             before = sum(metadata.row_group(earlier).num_rows for earlier in range(group)) + done if causes else 0
             for row, cause in sorted(causes.items()):
                 if any(cells[row] for cells in columns.values()):  # An empty row is passed over, as in CSV.
                     at = segment.offset + min(int(places[row]), segment.size - 1)
                     faults.append(Fault(at, at + 1, f"row {before + row + 1}: {cause}"))
-            yield Decoded(rows, faults, changes)
+            yield Decoded(rows, faults, changes, unrounded_scores=unrounded_scores)
             done += len(batch)
     if done != (expected := metadata.row_group(group).num_rows):
         raise UnclearTable(f"row group {group + 1} is damaged: it has {done:,} of its {expected:,} rows")
@@ -222,7 +222,8 @@ class Parquet(Format):
     def decode(self, segment: Segment, options: ReadOptions, arena: Arena) -> Decoded:
         if not isinstance(segment, _RowGroups):
             return Decoded(empty_rows(0))
-        parts, place = [Decoded(empty_rows(0))], 0
+        layout = segment.index.layout
+        parts, place = [Decoded(empty_rows(0), unrounded_scores=np.empty(0))], 0
         for group in segment.groups:
             try:
                 parts += list(_decode_group(segment, group, place, bool(options.lossy)))
@@ -234,6 +235,7 @@ class Parquet(Format):
             np.concatenate([part.rows for part in parts]),
             sorted(fault for part in parts for fault in part.faults),
             sum((part.changes for part in parts), Counter[str]()),
+            unrounded_scores=np.concatenate([part.unrounded_scores for part in parts]) if layout.in_pawns else None,
         )
 
     def encode(self, rows: Rows, lossy: bool, changes: Counter[str]) -> Any:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from datapipe.formats.columns import header_key
 from datapipe.formats.options import ReadOptions
-from datapipe.formats.tabular.layout import Layout, UnclearTable, fen_header, find_layout
+from datapipe.formats.tabular.layout import Layout, UnclearTable, fen_header, find_layout, refuse_games
 
 HEAD_BYTES = 1 << 18
 """So much of a file's start is looked at to find its layout."""
@@ -85,11 +85,9 @@ def _opening(data: bytes, separator: str, wanted: str) -> _Opening:
 
 
 def read_head(data: bytes, options: ReadOptions) -> Head:
-    """`data` is up to HEAD_BYTES of a file's start. Raises UnclearTable."""
+    """`data` is the whole lines at a file's start. Raises UnclearTable."""
     if data.startswith((b"\xff\xfe", b"\xfe\xff")):
         raise UnclearTable("the text is UTF-16 or UTF-32; save it as UTF-8")
-    if len(data) == HEAD_BYTES:
-        data = data[: max(data.rfind(b"\n"), data.rfind(b"\r")) + 1] or data
     openings = [_opening(data, separator, fen_header(options)) for separator in _SEPARATORS]
     opening = max(openings, key=lambda one: (one.width > 1, one.first is not None, one.width))
     separator, header, first = opening
@@ -98,6 +96,9 @@ def read_head(data: bytes, options: ReadOptions) -> Head:
     elif first:
         data_start = first.start
     else:
+        for one in _SEPARATORS:
+            rows = [record.cells for record in itertools.islice(split_records(data, one), 2)]
+            refuse_games(rows[0] if rows else [], rows[1] if rows[1:] else [])
         raise UnclearTable(
             f"none of the first {_MOST_BEFORE_DATA} rows has a cell with a FEN, or a header that names one"
         )

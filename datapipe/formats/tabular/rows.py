@@ -16,14 +16,15 @@ from datapipe.formats.tabular.layout import Layout
 from datapipe.formats.text.lines import (
     BIG_PLY,
     BIG_SCORE,
-    CLAMPS,
     ILLEGAL,
     LINE_CAUSES,
     UNSCORED,
-    clamp_counts,
+    new_tally,
     store_fitted,
+    tallied_changes,
 )
-from datapipe.jit.compile import ByteArray, Int64Array, Int64Table, kernel
+from datapipe.formats.text.scores import FINE, rounded
+from datapipe.jit.compile import ByteArray, Float64Array, Int64Array, Int64Table, kernel
 
 _LABELS = ("move", "score", "ply", "result")
 # A table of labels has two numbers for each of these in a row: one for White to move, and one for Black.
@@ -35,6 +36,7 @@ class TableRows(NamedTuple):
     rows: Rows  # Those of the sound records.
     causes: dict[int, str]  # What is wrong with each of the other records, by its index.
     changes: Counter[str]
+    unrounded_scores: Float64Array | None  # For each row, if the scores are in pawns.
 
 
 @kernel
@@ -46,8 +48,9 @@ def store_records(
     has_plies: bool,
     lossy: bool,
     rows: Rows,
+    unrounded_scores: Float64Array,
     statuses: ByteArray,
-    clamps: Int64Array,
+    tally: Int64Array,
 ) -> int:
     """Store each record whose status is 0, or give it a status. Return the count of rows."""
     count = 0
@@ -60,8 +63,9 @@ def store_records(
         if status == 0:
             move = move_named(board, labels[record, _MOVE])
             score, result = labels[record, _SCORE + board.turn], labels[record, _RESULT + board.turn]
-            label = Label(score, move, labels[record, _PLY] if has_plies else ply, clock, result, 0, places[record])
-            status = ILLEGAL if move < 0 else store_fitted(rows, count, board, label, lossy, clamps)
+            ply, unrounded_scores[count] = labels[record, _PLY] if has_plies else ply, score / FINE
+            label = Label(rounded(score), move, ply, clock, result, 0, places[record])
+            status = ILLEGAL if move < 0 else store_fitted(rows, count, board, label, lossy, tally)
         statuses[record] = status
         count += status == 0
     return count
@@ -86,7 +90,9 @@ def _read_column(column: Sequence[str], read: Callable[[str], cells.Pair], cause
 def _read_labels(columns: Mapping[str, Sequence[str]], layout: Layout, causes: dict[int, str]) -> Int64Table:
     readers: dict[str, Callable[[str], cells.Pair]] = {
         "move": cells.read_move,
-        "score": functools.partial(cells.read_score, view=layout.view, in_pawns=layout.in_pawns),
+        "score": functools.partial(
+            cells.read_score, view=layout.view, in_pawns=layout.in_pawns, has_mate_codes=layout.has_mate_codes
+        ),
         "ply": cells.read_ply,
         "result": functools.partial(cells.read_result, view=layout.view, scale=layout.result_scale),
     }
@@ -112,13 +118,18 @@ def read_records(columns: Mapping[str, Sequence[str]], places: Int64Array, layou
     text = np.frombuffer(bytearray("\n".join([*fens, "\0" * SPARE]), "ascii", "replace"), np.uint8)
     starts = np.cumsum([0, *map(len, fens)], dtype=np.int64) + np.arange(len(fens) + 1)
 
-    rows, statuses, clamps = empty_rows(len(fens)), np.zeros(len(fens), np.uint8), np.zeros(len(CLAMPS), np.int64)
+    rows, statuses, tally = empty_rows(len(fens)), np.zeros(len(fens), np.uint8), new_tally()
+    unrounded_scores = np.empty(len(fens))
     statuses[list(causes)] = 1
-    count = store_records(text, starts, labels, places, "ply" in columns, lossy, rows, statuses, clamps)
+    count = store_records(
+        text, starts, labels, places, "ply" in columns, lossy, rows, unrounded_scores, statuses, tally
+    )
     for record in np.flatnonzero(statuses).tolist():
         if record not in causes:
             status = int(statuses[record])
             cell = columns.get(_FIELD_OF_STATUS.get(status, "fen"), fens)[record]
             causes[record] = f"{LINE_CAUSES[status]}: {quoted(cell)}"
     unread = Counter({f"column {quoted(header)} not read": count for header in layout.unread})
-    return TableRows(rows[:count], causes, clamp_counts(clamps) + unread)
+    return TableRows(
+        rows[:count], causes, tallied_changes(tally) + unread, unrounded_scores[:count] if layout.in_pawns else None
+    )

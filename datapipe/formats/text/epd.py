@@ -18,7 +18,8 @@ from datapipe.board.record import (
 from datapipe.board.san import put_san
 from datapipe.board.words import put_byte, put_number, put_word, word, written
 from datapipe.formats.capacity import Capacity, Misfit, fit
-from datapipe.formats.text.labels import EPD_MATE, FenLines
+from datapipe.formats.text.labels import FenLines
+from datapipe.formats.text.operations import EPD_MATE
 from datapipe.formats.text.scores import MATE
 from datapipe.jit.compile import ByteArray, inline, kernel
 

@@ -11,7 +11,7 @@ from datapipe.board.words import SPARE, quoted, word
 from datapipe.formats.base import Decoded, take_rows
 from datapipe.formats.options import ReadOptions
 from datapipe.formats.text.evaluations import BadLine, Evaluation, read_evaluation
-from datapipe.formats.text.lines import CLAMPS, ILLEGAL, LINE_CAUSES, TextFormat, clamp_counts, store_fitted
+from datapipe.formats.text.lines import ILLEGAL, LINE_CAUSES, TextFormat, new_tally, store_fitted, tallied_changes
 from datapipe.io.segment import Fault, Segment
 from datapipe.jit.compile import ByteArray, Int64Array, Int64Table, kernel
 from datapipe.runtime.arena import Arena
@@ -22,7 +22,7 @@ _PLACE, _FEN_SIZE, _MOVE, _SCORE, _STATUS = range(_COLUMNS)
 
 
 @kernel
-def _store(fens: ByteArray, records: Int64Table, rows: Rows, lossy: bool, clamps: Int64Array) -> int:
+def _store(fens: ByteArray, records: Int64Table, rows: Rows, lossy: bool, tally: Int64Array) -> int:
     """Give each record its status, and return the count of rows. `fens` has a line for each."""
     count = start = 0
     for index in range(len(records)):
@@ -33,7 +33,7 @@ def _store(fens: ByteArray, records: Int64Table, rows: Rows, lossy: bool, clamps
         else:
             move = move_named(board, records[index, _MOVE])
             label = Label(records[index, _SCORE], move, ply, clock, NO_RESULT, STARTS_CHAIN, records[index, _PLACE])
-            status = ILLEGAL if move < 0 else store_fitted(rows, count, board, label, lossy, clamps)
+            status = ILLEGAL if move < 0 else store_fitted(rows, count, board, label, lossy, tally)
         records[index, _STATUS] = status
         count += status == 0
     return count
@@ -68,13 +68,13 @@ class Jsonl(TextFormat):
         ]
         records = np.array(listed, np.int64).reshape(-1, _COLUMNS)
         text = np.frombuffer(bytearray(b"\n").join([*fens, bytes(SPARE)]), np.uint8)
-        rows, clamps = take_rows(arena, len(found)), np.zeros(len(CLAMPS), np.int64)
-        count = _store(text, records, rows, bool(options.lossy), clamps)
+        rows, tally = take_rows(arena, len(found)), new_tally()
+        count = _store(text, records, rows, bool(options.lossy), tally)
         for index in records[:, _STATUS].nonzero()[0]:
             start, end, evaluation = found[index]
             cause = f"{LINE_CAUSES[records[index, _STATUS]]}: {quoted(f'{evaluation.fen} {evaluation.move}')}"
             faults.append(Fault(segment.offset + start, segment.offset + end, cause))
-        return Decoded(rows[:count], faults, clamp_counts(clamps))
+        return Decoded(rows[:count], faults, tallied_changes(tally))
 
 
 FORMAT = Jsonl()

@@ -1,241 +1,116 @@
 """Reading a position a line: a FEN, and after it labels in any of the styles in use, EPD's operations among them."""
 
-from typing import NamedTuple
+import copy
+import functools
+import re
+from typing import Self
 
-from datapipe.board.fen import ply_of, read_fen, square_named
-from datapipe.board.record import (
-    BLACK,
-    DRAW,
-    LOSS,
-    NO_MOVE,
-    NO_RESULT,
-    NO_SCORE,
-    WIN,
-    Board,
-    Label,
-    Rows,
-    other_result,
-)
-from datapipe.board.san import read_san
-from datapipe.board.uci import NO_MOVE_NAMES, NOT_A_MOVE
-from datapipe.board.words import NOT_A_NUMBER, in_word, read_number, read_word, skip_space, word, word_end
-from datapipe.formats.base import Decoded
+from datapipe.board.fen import read_fen
+from datapipe.board.record import BLACK, NO_MOVE, NO_RESULT, Board, Label, Rows, other_result
+from datapipe.board.words import NOT_A_NUMBER, skip_space
+from datapipe.formats.base import Cutter, Decoded
+from datapipe.formats.columns import parse_columns
+from datapipe.formats.head import HeadCutter, HeadedSegment
 from datapipe.formats.options import ReadOptions
+from datapipe.formats.text.label_values import read_centipawns, read_result_label
 from datapipe.formats.text.lines import (
-    LINE_CAUSES,
     LONG_LINE,
     MAX_LINE,
     UNSCORED,
     TextFormat,
     ends_line,
     next_line,
+    note_unread,
     read_lines,
     store_fitted,
     widened,
 )
-from datapipe.formats.text.scores import HASH_MATE, MATE, WHOLE, is_digit, is_letter, is_sign, mate_in_moves, read_score
+from datapipe.formats.text.operations import (
+    BAD_LABELS,
+    BAD_RESULT,
+    BAD_SCORE,
+    CAUSES,
+    SCORE_OR_RESULT,
+    Labels,
+    read_operations,
+)
+from datapipe.formats.text.results import NOT_A_RESULT
+from datapipe.formats.text.scores import is_letter
 from datapipe.io.segment import Segment
-from datapipe.jit.compile import ByteArray, Int64Array, inline, kernel, routine
-from datapipe.jit.memory import load8, load16, load32
+from datapipe.jit.compile import ByteArray, Int64Array, inline, kernel
+from datapipe.jit.memory import load8
 from datapipe.runtime.arena import Arena
 
-EPD_MATE = 32767  # Less the plies to it.
+# How a file is read, as bits.
+_BOOK_IS_MOVERS = 1  # The score in `FEN [1.0] 150`.
+_BARS_ARE_MOVERS = 2  # The numbers in `FEN | 150 | 1.0`.
+_LONE_SCORES, _LONE_RESULTS = 4, 8  # What `FEN | 1` gives. With neither, it is an error.
 
-_CAUSES = (
-    *LINE_CAUSES,
-    "expected `| score | result`, `[result]` or EPD operations after the FEN",
-    "the score must be a whole number",
-    "the result must be 1.0, 0.5 or 0.0, or 1-0, 1/2-1/2 or 0-1",
-    "fmvn and hmvc must be whole numbers from 0",
-    "bm must be a move in SAN, or a mate such as #3",
-    "bm is an illegal or ambiguous move",
+_HEAD_BYTES = 1 << 16
+_LONE_LABEL = re.compile(r'\s*\w+/[^|"#]*\|([^|;#]*)(?:[;#].*)?')
+_SURE_SCORE = re.compile(
+    r"""(?!(?:-1|[012]|[01]\.0+|0[.,]50*)$)  # Some programs write results as -1, 0, 1 or as 0, 1, 2.
+    [+-]?[0-9]+(?:[.,][0-9]+)?\s*(?:cp)?""",
+    re.VERBOSE | re.IGNORECASE,
 )
-_BAD_LABELS, _BAD_SCORE, _BAD_RESULT, _BAD_COUNTER, _BAD_MOVE, _ILLEGAL = range(len(LINE_CAUSES), len(_CAUSES))
-
-_WINS = tuple(map(word, ("1.0", "1-0", "1")))
-_DRAWS = tuple(map(word, ("0.5", "1/2-1/2", "1/2")))
-_LOSSES = tuple(map(word, ("0.0", "0-1", "0")))
-_UNFINISHED, _CP, _BM, _C9, _CE, _FMVN, _HMVC = map(word, ("*", "cp", "bm", "c9", "ce", "fmvn", "hmvc"))
+_SURE_RESULT = re.compile(r"[01]\.0+|0[.,]50*|.*(?:1/2|½|[015] ?[-:] ?[01]).*|\[.*\]")
 
 
-class _Labels(NamedTuple):
-    status: int
-    score: int  # For the mover.
-    result: int  # For White.
-    move: int
-    ply: int
-    clock: int
-
-
-@routine
-def _pass(data: ByteArray, at: int, mark: int) -> int:
-    return skip_space(data, at + 1) if data[at] == mark else at
+def _lone_label_setting(head: bytes, columns: str | None) -> int:
+    """What a number alone after a bar is, from the user's word or else from a file's first lines; or 0."""
+    roles = {column.role for column in parse_columns(columns)} - {"fen"} if columns else set()
+    if roles in ({"score"}, {"result"}, {"result_points"}):
+        return _LONE_SCORES if "score" in roles else _LONE_RESULTS
+    lines = head.decode(errors="replace").replace("\ufeff", "").splitlines()
+    labels = {found[1].partition("//")[0].strip() for found in map(_LONE_LABEL.fullmatch, lines) if found}
+    if any(map(_SURE_SCORE.fullmatch, labels)):
+        return _LONE_SCORES
+    return _LONE_RESULTS if any(map(_SURE_RESULT.fullmatch, labels)) else 0
 
 
 @inline
-def _read_result_word(data: ByteArray, at: int) -> tuple[int, int]:
-    """As `read_word`, but `0.500000` is `0.5`."""
-    name, after = read_word(data, at)
-    if name == 0 or data[at + 1] != ord(".") or not is_digit(load8(data, at + 2)):
-        return name, after
-    for place in range(at + 3, word_end(data, at)):
-        if data[place] != ord("0"):
-            return name, after
-    return load32(data, at) & 0xFFFFFF, after
+def _read_bars(data: ByteArray, at: int, black: bool, settings: int) -> tuple[int, int, int, int]:
+    """`| score | result`, or one of them: a status, the mover's score, White's result, and where they end."""
+    movers, start = settings & _BARS_ARE_MOVERS != 0, skip_space(data, at + 1)
+    score, at = read_centipawns(data, start)
+    if score != NOT_A_NUMBER and data[at] == ord("|"):
+        result, at = read_result_label(data, skip_space(data, at + 1), black and movers)
+        return BAD_RESULT if result == NOT_A_RESULT else 0, widened(score, black and not movers), result, at
 
-
-@routine
-def _read_centipawns(data: ByteArray, at: int) -> tuple[int, int]:
-    """As `read_number`, but `cp` may follow."""
-    spelling, sign, size, end = read_score(data, at, False)
-    unit, after = read_word(data, skip_space(data, end))
-    if spelling == WHOLE and unit == _CP:
-        return sign * size, after
-    return read_number(data, at)
-
-
-@routine
-def _read_result(data: ByteArray, at: int) -> tuple[int, int]:
-    """White's result or -1, bare or in brackets or quotes; and where the next word starts."""
-    closer = ord("]") if data[at] == ord("[") else ord('"') if data[at] == ord('"') else 0
-    name, at = _read_result_word(data, skip_space(data, at + (closer != 0)))
-    result = WIN if name in _WINS else DRAW if name in _DRAWS else LOSS if name in _LOSSES else -1
-    if closer and data[at] != closer:
-        return -1, at
-    return NO_RESULT if name == _UNFINISHED else result, skip_space(data, at + (closer != 0))
-
-
-@inline
-def _read_bars(data: ByteArray, at: int, black: bool) -> tuple[int, int, int, int]:
-    """`| score | result` or `| score`: a status, the mover's score, White's result, and where they end."""
-    score, at = _read_centipawns(data, skip_space(data, at + 1))
-    if score == NOT_A_NUMBER:
-        return _BAD_SCORE, 0, 0, at
-    if data[at] != ord("|"):
-        return 0, widened(score, black), NO_RESULT, at
-    result, at = _read_result(data, skip_space(data, at + 1))
-    return _BAD_RESULT if result < 0 else 0, widened(score, black), result, at
+    result, after = read_result_label(data, start, black and movers)
+    if settings & _LONE_RESULTS:
+        return BAD_RESULT if result == NOT_A_RESULT else 0, UNSCORED, result, after
+    if result != NOT_A_RESULT and not settings & _LONE_SCORES and data[after] != ord("|"):
+        return SCORE_OR_RESULT, UNSCORED, result, after
+    return BAD_SCORE if score == NOT_A_NUMBER else 0, widened(score, black and not movers), NO_RESULT, at
 
 
 @inline
 def _read_book(data: ByteArray, at: int, negated: bool) -> tuple[int, int, int, int]:
     """The same for a result. Only one in brackets may have a score after it: bare numbers could be either way round."""
     bracketed, score = data[at] == ord("["), NOT_A_NUMBER
-    result, at = _read_result(data, at)
+    result, at = read_result_label(data, at, False)
     if bracketed:
-        score, at = _read_centipawns(data, at)
-    status = 0 if result >= 0 else _BAD_RESULT if bracketed else _BAD_LABELS
+        score, at = read_centipawns(data, at)
+    status = 0 if result != NOT_A_RESULT else BAD_RESULT if bracketed else BAD_LABELS
     return status, UNSCORED if score == NOT_A_NUMBER else widened(score, negated), result, at
 
 
 @inline
-def _is_opcode(data: ByteArray, at: int, after_semicolon: bool) -> bool:
-    """Collections of mates also have `PV:` and times such as `00:01` among their operations."""
-    has_colon = False
-    for index in range(at, word_end(data, at)):
-        byte = load8(data, index)
-        has_colon |= byte == ord(":")
-        if not (is_letter(byte) or is_digit(byte) or byte == ord("_") or byte == ord(":")):
-            return False
-    return after_semicolon if has_colon else is_letter(load8(data, at))
-
-
-@inline
-def _skip_operands(data: ByteArray, at: int, end: int) -> int:
-    """Where the operation ends, or -1 inside a quote or at bytes that are no text."""
-    quoting = False
-    while at < end and (quoting or data[at] != ord(";")):
-        if data[at] == 0 or (data[at] == ord("|") and not quoting):
-            return -1
-        quoting ^= data[at] == ord('"')
-        at += 1 + (data[at] == ord("\\") and data[at + 1] == ord('"'))
-    return -1 if quoting else at
-
-
-@inline
-def _read_moves(data: ByteArray, at: int, board: Board) -> tuple[int, int]:
-    """The first of bm's moves. The others must look like moves, or they are operations that lack a semicolon."""
-    name, after = read_word(data, at)
-    if name in NO_MOVE_NAMES:
-        return NO_MOVE, after
-    first = NOT_A_MOVE
-    while in_word(data, at) and data[at] != ord("#"):
-        move = read_san(board, data, at, word_end(data, at))
-        if move == NOT_A_MOVE:
-            return move, at
-        first, at = move if first == NOT_A_MOVE else first, read_word(data, at)[1]
-    return first, at
-
-
-@inline
-def _starts_mate(data: ByteArray, at: int) -> bool:
-    return bool(data[at] == ord("#")) and (is_digit(load8(data, at + 1)) or is_sign(load8(data, at + 1)))
-
-
-@inline
-def _lists_moves(data: ByteArray, at: int) -> bool:
-    """The Strategic Test Suite uses c9 for moves in UCI, not for a result."""
-    return bool(data[at] == ord('"')) and square_named(load16(data, at + 1)) >= 0
-
-
-@inline
-def _from_ce(score: int) -> int:
-    if score == NO_SCORE or not MATE < abs(score) <= EPD_MATE:
-        return widened(score, False)
-    return score - (EPD_MATE - MATE) if score > 0 else score + (EPD_MATE - MATE)
-
-
-@routine
-def _read_operations(data: ByteArray, at: int, end: int, board: Board, known: _Labels) -> _Labels:
-    """An operation that is not known is passed over, if a semicolon or a quote shows that it is one."""
-    status, score, result, move, ply, clock = known
-    while not status and not ends_line(data, at, end):
-        after_semicolon = data[at] == ord(";")
-        at = _pass(data, at, ord(";"))
-        if ends_line(data, at, end) or data[at] == ord(";"):
-            continue
-        if not _is_opcode(data, at, after_semicolon):
-            return _Labels(_BAD_LABELS, score, result, move, ply, clock)
-        opcode, at = read_word(data, at)
-        if opcode == _BM and _starts_mate(data, at):
-            spelling, sign, moves, at = read_score(data, at, False)
-            status, score = 0 if spelling == HASH_MATE else _BAD_MOVE, mate_in_moves(sign * moves)
-            at = skip_space(data, at)
-        elif opcode == _BM:
-            move, at = _read_moves(data, at, board)
-            status = 0 if move >= 0 else _BAD_MOVE if move == NOT_A_MOVE else _ILLEGAL
-        elif opcode == _C9 and not _lists_moves(data, at):
-            result, at = _read_result(data, at)
-            status = _BAD_RESULT if result < 0 else 0
-        elif opcode == _CE:
-            number, at = _read_centipawns(data, at)
-            status, score = _BAD_SCORE if number == NOT_A_NUMBER else 0, _from_ce(number)
-        elif opcode in (_FMVN, _HMVC):
-            number, at = read_number(data, at)
-            status = _BAD_COUNTER if number < 0 else 0
-            ply, clock = (ply_of(number, board.turn), clock) if opcode == _FMVN else (ply, number)
-        else:
-            quoted, at = data[at] == ord('"'), _skip_operands(data, at, end)
-            status = _BAD_LABELS if at < 0 or (at == end and not quoted and not after_semicolon) else 0
-        if not status and data[at] != ord(";") and not ends_line(data, at, end):
-            status = _BAD_LABELS
-    return _Labels(status, score, result, move, ply, clock)
-
-
-@inline
-def _read_labels(data: ByteArray, at: int, end: int, board: Board, ply: int, clock: int, movers: bool) -> _Labels:
-    status, score, result, first = 0, UNSCORED, NO_RESULT, _pass(data, at, ord(";"))
+def _read_labels(data: ByteArray, at: int, end: int, board: Board, ply: int, clock: int, settings: int) -> Labels:
+    status, score, result, black = 0, UNSCORED, NO_RESULT, board.turn == BLACK
+    first = skip_space(data, at + (data[at] == ord(";")))
     if data[first] == ord("|"):
-        status, score, result, at = _read_bars(data, first, board.turn == BLACK)
+        status, score, result, at = _read_bars(data, first, black, settings)
     elif not (ends_line(data, first, end) or is_letter(load8(data, first)) or data[first] == ord(";")):
-        status, score, result, at = _read_book(data, first, board.turn == BLACK and not movers)
-    labels = _Labels(status, score, result, NO_MOVE, ply, clock)
-    return labels if at == end else _read_operations(data, at, end, board, labels)
+        status, score, result, at = _read_book(data, first, black and not settings & _BOOK_IS_MOVERS)
+    labels = Labels(status, score, result, NO_MOVE, ply, clock, False)
+    return labels if at == end else read_operations(data, at, end, board, labels)
 
 
 @kernel
 def _read(
-    data: ByteArray, at: int, rows: Rows, count: int, lossy: bool, movers: bool, clamps: Int64Array
+    data: ByteArray, at: int, rows: Rows, count: int, lossy: bool, settings: int, tally: Int64Array
 ) -> tuple[int, int, int, int]:
     while True:
         start, end = next_line(data, at)
@@ -243,9 +118,11 @@ def _read(
             return LONG_LINE if start < end else 0, start, end, count
         status, board, clock, ply, at = read_fen(data, start)
         if not status:
-            status, score, result, move, ply, clock = _read_labels(data, at, end, board, ply, clock, movers)
+            status, score, result, move, ply, clock, unread = _read_labels(data, at, end, board, ply, clock, settings)
             label = Label(score, move, ply, clock, other_result(result) if board.turn == BLACK else result, 0, start)
-            status = status or store_fitted(rows, count, board, label, lossy, clamps)
+            status = status or store_fitted(rows, count, board, label, lossy, tally)
+            if unread and not status:
+                note_unread(tally, 1, start)
         if status:
             return status, start, end, count
         at, count = end + 1, count + 1
@@ -255,6 +132,19 @@ class FenLines(TextFormat):
     """The fen and epd formats read alike, and differ in the style that they write."""
 
     decoding_kernels = (_read,)
+    _settings = 0
+
+    def cutter(self, options: ReadOptions, arena: Arena) -> Cutter:
+        return HeadCutter(functools.partial(self._for_file, options), _HEAD_BYTES, options, arena)
+
+    def _for_file(self, options: ReadOptions, head: bytes) -> Self:
+        format = copy.copy(self)
+        format._settings = _lone_label_setting(head, options.columns)
+        format._settings |= _BOOK_IS_MOVERS if (options.view or options.book_score) == "mover" else 0
+        format._settings |= _BARS_ARE_MOVERS if options.view == "mover" else 0
+        return format
 
     def decode_text(self, segment: Segment, options: ReadOptions, arena: Arena) -> Decoded:
-        return read_lines(_read, _CAUSES, segment, options, arena)
+        format = segment.format if isinstance(segment, HeadedSegment) else self
+        assert isinstance(format, FenLines)
+        return read_lines(_read, CAUSES, segment, bool(options.lossy), arena, format._settings)

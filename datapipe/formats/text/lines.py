@@ -32,7 +32,10 @@ LINE_CAUSES = (
 )
 """The statuses that all text formats have. Each adds its own."""
 BIG_SCORE, BIG_PLY, BIG_CLOCK, LONG_LINE, ILLEGAL = range(len(FEN_CAUSES), len(LINE_CAUSES))
-CLAMPS = ("score clamped", "ply clamped", "halfmove clock clamped")
+
+_TALLIED = ("score clamped", "ply clamped", "halfmove clock clamped", "score comment not understood")
+UNREAD, FIRST_UNREAD = len(_TALLIED) - 1, len(_TALLIED)
+"""A reader's tally is an array of those counts, and then the place of the first score that was not read."""
 
 _SHORTEST_RECORD = len("k1K5/8/8/8/8/8/8/8 w - -")
 _SLASHES = word("//")
@@ -43,8 +46,8 @@ _NOT_TEXT = {
     re.compile(rb"\x28\xb5\x2f\xfd"): "the file is compressed with zstd; end its name or its format with .zst",
 }
 
-LineReader = Callable[[ByteArray, int, Rows, int, bool, bool, Int64Array], tuple[int, int, int, int]]
-"""A kernel: (data, offset, rows, count of rows, lossy, whether a book's score is the mover's, counts of clamps).
+LineReader = Callable[[ByteArray, int, Rows, int, bool, int, Int64Array], tuple[int, int, int, int]]
+"""A kernel: (data, offset, rows, count of rows, lossy, the format's own settings as bits, tally).
 
 It reads on to the end or to a bad record, and returns a status, the bad line's offset, where to go on, and the count.
 """
@@ -108,14 +111,14 @@ def widened(score: int, negated: bool) -> int:
 
 
 @routine
-def store_fitted(rows: Rows, row: int, board: Board, label: Label, lossy: bool, clamps: Int64Array) -> int:
+def store_fitted(rows: Rows, row: int, board: Board, label: Label, lossy: bool, tally: Int64Array) -> int:
     """Store a row whose numbers may be of any size, UNSCORED or NO_PLY; or return what does not fit."""
     score = NO_SCORE - 1 if label.score == NO_SCORE else min(max(label.score, -0x8000), 0x7FFF)
     big = (score != label.score and label.score != UNSCORED, label.ply > MAX_PLY, label.clock > MAX_CLOCK)
     for which in range(len(big)):
         if big[which] and not lossy:
             return BIG_SCORE + which
-        clamps[which] += big[which]
+        tally[which] += big[which]
     score = NO_SCORE if label.score == UNSCORED else score
     ply, flags = min(max(label.ply, 0), MAX_PLY), label.flags | (0 if label.ply == NO_PLY else HAS_PLY)
     store_row(
@@ -124,8 +127,24 @@ def store_fitted(rows: Rows, row: int, board: Board, label: Label, lossy: bool, 
     return 0
 
 
-def clamp_counts(clamps: Int64Array) -> Counter[str]:
-    return +Counter(dict(zip(CLAMPS, clamps.tolist(), strict=True)))
+@inline
+def note_unread(tally: Int64Array, count: int, place: int) -> None:
+    if not tally[UNREAD]:
+        tally[FIRST_UNREAD] = place
+    tally[UNREAD] += count
+
+
+def new_tally() -> Int64Array:
+    return np.zeros(FIRST_UNREAD + 1, np.int64)
+
+
+def tallied_changes(tally: Int64Array) -> Counter[str]:
+    return +Counter(dict(zip(_TALLIED, tally[:FIRST_UNREAD].tolist(), strict=True)))
+
+
+def unread_warning(segment: Segment, tally: Int64Array, quotation: str) -> Fault:
+    at = segment.offset + int(tally[FIRST_UNREAD])
+    return Fault(at, at + 1, f"this looks like a score, but its style is not known, so it is not read: {quotation}")
 
 
 def _line_at(data: ByteArray, start: int) -> str:
@@ -134,19 +153,22 @@ def _line_at(data: ByteArray, start: int) -> str:
 
 
 def read_lines(
-    reader: LineReader, causes: Sequence[str], segment: Segment, options: ReadOptions, arena: Arena
+    reader: LineReader, causes: Sequence[str], segment: Segment, lossy: bool, arena: Arena, settings: int = 0
 ) -> Decoded:
-    rows, clamps = take_rows(arena.scratch, segment.size // _SHORTEST_RECORD + 1), np.zeros(len(CLAMPS), np.int64)
-    settings = bool(options.lossy), options.book_score == "mover", clamps
+    rows, tally = take_rows(arena.scratch, segment.size // _SHORTEST_RECORD + 1), new_tally()
     faults: list[Fault] = []
     at = count = 0
     while True:
-        status, line, at, count = reader(segment.data, at, rows, count, *settings)
+        status, line, at, count = reader(segment.data, at, rows, count, lossy, settings, tally)
         if not status:
-            return Decoded(arena.fit(rows[:count]), faults, clamp_counts(clamps))
+            break
         faults.append(
             Fault(segment.offset + line, segment.offset + at, f"{causes[status]}: {_line_at(segment.data, line)}")
         )
+    decoded = Decoded(arena.fit(rows[:count]), faults, tallied_changes(tally))
+    if tally[UNREAD]:
+        decoded.doubt = unread_warning(segment, tally, _line_at(segment.data, int(tally[FIRST_UNREAD])))
+    return decoded
 
 
 class TextFormat(Format):

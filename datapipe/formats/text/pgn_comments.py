@@ -1,204 +1,240 @@
-"""The scores in PGN's comments, in kernels. docs/text-formats.md lists the writers' styles.
+"""Finding the scores in a comment of PGN, and the form of each, in kernels. `pgn_scores` says what they mean.
 
-Each function takes the text between a comment's braces, from `at` to `end`, and gives scores for the side to move.
+Each function takes text between a comment's braces, from `at` to `end`.
 """
 
-from datapipe.board.words import skip_space, word
-from datapipe.formats.text.lines import UNSCORED, find_byte, is_line_end
-from datapipe.formats.text.pgn_syntax import BAD_EVAL, starts_with
+from datapipe.board.words import word
+from datapipe.formats.text.lines import find_byte, line_end
+from datapipe.formats.text.pgn_styles import (
+    ALONE,
+    ANY_PROFILE,
+    COMMA_DEPTH,
+    COMMAND_KEYS,
+    DEPTH,
+    DEPTH_NUMBER,
+    DEPTH_TEXT,
+    DEPTH_TIME,
+    FIELD_KEYS,
+    FORMS,
+    KEY_BIT,
+    KEY_LETTERS,
+    KEY_SIZE,
+    LINE,
+    NO_KEY,
+    PLUS,
+    PROFILE,
+    STYLE_TABLE,
+    TWO_DEPTHS,
+)
+from datapipe.formats.text.pgn_syntax import starts_with
 from datapipe.formats.text.scores import (
     DECIMAL,
+    DECIMAL_COMMA,
     HASH_MATE,
-    M_MATE,
-    MATE,
-    MOST_MOVES_TO_MATE,
-    MOST_PLIES_TO_MATE,
     NOT_A_SCORE,
     WHOLE,
+    WRAPPED,
     is_digit,
     is_letter,
     is_sign,
-    mate_in_moves,
     read_score,
+    skip_digits,
+    skip_white_space,
 )
-from datapipe.jit.compile import ByteArray, inline, routine
-from datapipe.jit.memory import load8, load16, load64
+from datapipe.formats.text.unread import COMMAND, continues_word, looks_like_score, names_a_score
+from datapipe.jit.compile import ByteArray, Int64Table, inline, routine
+from datapipe.jit.memory import load8, load16
 
-# What a comment holds. Two kinds depend on the game's other comments, so `settled_score` has the last word.
-PROSE = 0
-UNKNOWN_SCORE = 1  # It looks like a score, in a style that is not known.
-_LONE_NUMBER = 2  # `{ 3 }` is pawns among comments like `{ 0.31 }`. Elsewhere it may be a time.
-_PLIES_OR_MOVES = 3  # `{M2/9}`
-_SCORE = 4
+MENTION_COLUMNS = 6
+MOVES_BEFORE, BRACE, FORM, SIZE, FITTING_STYLES, STYLE = range(MENTION_COLUMNS)
+"""A mention is a score in a comment, or text that looks like one. A game's mentions are a table with these columns: how
+many moves come before it, where its comment opens, its form, its size as `read_score` gives it, a bit for each row of
+STYLES that fits it, and the row that is chosen. In place of a size, a profile has the place of its first number."""
 
-# What a game's comments show of their writer, as bits.
-_WRITES_PAWNS, _WRITES_CENTIPAWNS, _WRITES_BARE_PAWNS, _IS_ARENA, _IS_CHESSBASE = 1, 2, 4, 8, 16
+# These bits of a form are no part of any style.
+MINUS = 1 << 40
+DOUBTFUL = 1 << 41  # It may as well be a date, a time, a result or a number in a list.
+LIKE_BOOK = 1 << 42  # A zero from no search, as in `+0.00/1 0s` and `ev=0.00, d=1`.
+UNKNOWN = 1 << 39
+"""The form of text that only looks like a score. No style fits it."""
 
-_CUTECHESS_MATE = 1_000_000  # Less the plies to it. From 200 plies on it is written as if it were centipawns.
-_EVAL, _COMMAND, _WHITE_VALUE, _CENTIPAWNS = map(word, ("[%eval", "[%", "wv=", "cp"))
-_SCORE_NAMES = tuple(map(word, ("cp", "ev", "eval", "score", "value", "mate")))
-
-
-@inline
-def _skip_white_space(data: ByteArray, at: int) -> int:
-    at = skip_space(data, at)
-    while is_line_end(load8(data, at)):
-        at = skip_space(data, at + 1)
-    return at
+_NO_FORM = 0
+_DEEPEST = 255
+_MILLISECONDS, _DEPTH_KEY, _CLOCK = word("ms"), word("d="), word("[%clk")
 
 
 @inline
-def _skip_digits(data: ByteArray, at: int) -> int:
-    while is_digit(load8(data, at)):
-        at += 1
-    return at
+def _fitting_styles(form: int) -> int:
+    found = 0
+    for style in range(len(STYLE_TABLE)):
+        found |= (form & (MINUS - 1) & ~STYLE_TABLE[style, FORMS] == 0) << style
+    return found
 
 
 @inline
-def _continues_word(data: ByteArray, at: int) -> bool:
-    """A point or a colon before a digit does, as in a date or a time."""
-    joins_digits = (data[at] == ord(".") or data[at] == ord(":")) and is_digit(load8(data, at + 1))
-    return is_letter(load8(data, at)) or is_digit(load8(data, at)) or joins_digits
-
-
-@routine
-def _as_score(spelling: int, sign: int, size: int) -> int:
-    """Numbers are taken as pawns, `M` as plies and `#` as moves."""
-    if spelling == HASH_MATE:
-        return mate_in_moves(sign * size)
-    if spelling == M_MATE:
-        return sign * (MATE - size)
-    if spelling == DECIMAL and 0 <= _CUTECHESS_MATE - size <= MOST_PLIES_TO_MATE:
-        return sign * (MATE - (_CUTECHESS_MATE - size))
-    return sign * size * (100 if spelling == WHOLE else 1)
-
-
-@routine
-def read_eval(data: ByteArray, at: int, end: int, white_sign: int) -> tuple[int, int]:
-    """A status, and the score of Lichess's `[%eval 0.17]` or UNSCORED. `white_sign` is 1 if White is to move, or -1."""
-    at = find_byte(data, at, end, ord("["))
-    while at < end and not starts_with(data, at, _EVAL, 6):
-        at = find_byte(data, at + 1, end, ord("["))
-    if at == end:
-        return 0, UNSCORED
-    spelling, sign, size, at = read_score(data, _skip_white_space(data, at + 6), False)
-    if data[at] == ord(",") and spelling != WHOLE:  # A depth. In `17,20` it could as well be a decimal comma.
-        at = _skip_digits(data, at + 1)
-    if spelling in (NOT_A_SCORE, M_MATE) or data[_skip_white_space(data, at)] != ord("]"):
-        return BAD_EVAL, UNSCORED
-    return 0, _as_score(spelling, sign * white_sign, size)
+def _read_depth(data: ByteArray, at: int) -> tuple[int, int]:
+    """A depth or -1, and where it ends."""
+    start = at = skip_white_space(data, at)
+    depth = 0
+    while is_digit(load8(data, at)) and depth <= _DEEPEST:
+        depth, at = 10 * depth + load8(data, at) - ord("0"), at + 1
+    return depth if at > start and depth <= _DEEPEST else -1, at
 
 
 @inline
-def _read_leading_score(data: ByteArray, at: int, end: int, bare_sign: int) -> tuple[int, int, int]:
-    """The styles that start with the score, or with Arena's line of play and then the score."""
-    traits = 0
+def _form_from_depth(data: ByteArray, at: int, end: int, is_zero: bool) -> int:
+    """The bits for what follows a score's slash."""
+    depth, after = _read_depth(data, at)
+    if depth < 0:
+        return UNKNOWN
+    time = at = skip_white_space(data, after)
+    if at == end or data[after] == ord(",") or data[at] == ord("["):
+        return DEPTH
+    if not is_digit(load8(data, at)):
+        return DEPTH_TEXT
+    while continues_word(data, at) and not is_letter(load8(data, at)):
+        is_zero, at = is_zero and not ord("1") <= data[at] <= ord("9"), at + 1
+    at += 1 if data[at] == ord("s") else 2 if load16(data, at) == _MILLISECONDS else 0
+    if continues_word(data, at) or data[at] == ord("/"):
+        return DEPTH_TEXT
+    form = DEPTH_NUMBER if at == skip_digits(data, time) else DEPTH_TIME
+    return form | LIKE_BOOK if is_zero and depth <= 1 else form
+
+
+@inline
+def _form_after_score(data: ByteArray, after: int, end: int, is_zero: bool) -> int:
+    """The bits for what follows a score that opens its comment."""
+    at = skip_white_space(data, after)
+    if data[at] == ord("/"):
+        return _form_from_depth(data, at + 1, end, is_zero)
+    if at == end or data[at] == ord("[") or (data[after] == ord(",") and data[after + 1] <= ord(" ")):
+        return ALONE
+    depth, slash = _read_depth(data, at)
+    return TWO_DEPTHS if at > after and depth >= 0 and data[slash] == ord("/") else UNKNOWN
+
+
+@inline
+def _sign_bits(data: ByteArray, at: int, sign: int) -> int:
+    return MINUS if sign < 0 else PLUS if data[at] == ord("+") or data[at + 1] == ord("+") else 0
+
+
+@inline
+def _is_doubtful(form: int, has_one_decimal: bool) -> bool:
+    """Prose has `5`, `#82`, `12/10` and `4.5/9` too."""
+    is_signed = form & (MINUS | PLUS) != 0
+    if form & ALONE:
+        return form & WHOLE != 0 or (form & HASH_MATE != 0 and not is_signed)
+    return (form & WHOLE != 0 or has_one_decimal) and not is_signed and not form & DEPTH_TIME
+
+
+@inline
+def _read_opening_score(data: ByteArray, at: int, end: int) -> tuple[int, int]:
+    """The form and the size of a score that opens its comment, perhaps after a line of play."""
+    form = NO_KEY
     if data[at] == ord("("):
-        at, traits = _skip_white_space(data, min(find_byte(data, at, end, ord(")")) + 1, end)), _IS_ARENA
-    spelling, sign, size, after = read_score(data, at, True)
-    if spelling == NOT_A_SCORE:
-        return PROSE, 0, 0
-    kind, following = _PLIES_OR_MOVES if spelling == M_MATE else _SCORE, _skip_white_space(data, after)
-    traits |= _WRITES_PAWNS if spelling == DECIMAL else 0
-
-    depth = _skip_white_space(data, after + 1) if data[after] == ord("/") else after
-    if depth > after and is_digit(load8(data, depth)):
-        after = _skip_digits(data, depth)
-        time = _skip_white_space(data, after)
-        has_time = is_digit(load8(data, time))
-        if spelling == WHOLE:  # Only in c-chess-cli's exact style, since a date or `1/2-1/2` starts alike.
-            is_score = data[at] != ord("+") and (time == end or data[after] == ord(",") or has_time)
-            return (_SCORE, sign * size, traits | _WRITES_CENTIPAWNS) if is_score else (PROSE, 0, 0)
-        # ChessBase alone writes neither a plus sign nor a unit of time.
-        lacks_plus = spelling == DECIMAL and size > 0 and is_digit(load8(data, at))
-        if lacks_plus and has_time and not _continues_word(data, _skip_digits(data, time)) and not traits & _IS_ARENA:
-            traits |= _IS_CHESSBASE
-        return kind, _as_score(spelling, sign, size), traits
-
-    if spelling == WHOLE:
-        return _LONE_NUMBER if following == end and not traits else PROSE, 100 * size * sign * bare_sign, 0
-    depth_end = _skip_digits(data, following)
-    if after < following < depth_end and data[depth_end] == ord("/"):  # OpenBench's `+0.31 14/22`.
-        return kind, _as_score(spelling, sign, size), traits
-    if following == end or data[following] == ord("[") or (data[after] == ord(",") and data[after + 1] <= ord(" ")):
-        return kind, _as_score(spelling, sign * bare_sign, size), traits | _WRITES_BARE_PAWNS
-    return PROSE, 0, 0
+        at, form = skip_white_space(data, min(find_byte(data, at, end, ord(")")) + 1, end)), form | LINE
+    spelling, sign, size, after = read_score(data, at, WRAPPED | DECIMAL_COMMA)
+    digits = skip_white_space(data, at + is_sign(load8(data, at)))
+    if spelling == NOT_A_SCORE or (spelling == WHOLE and line_end(data, digits, after) < after):  # Two numbers.
+        return _NO_FORM, 0
+    form |= spelling | _sign_bits(data, at, sign) | _form_after_score(data, after, end, size == 0)
+    has_one_decimal = spelling == DECIMAL and (data[after - 2] == ord(".") or data[after - 2] == ord(","))
+    form |= DOUBTFUL if _is_doubtful(form, has_one_decimal) else 0
+    return form if _fitting_styles(form) else _NO_FORM, size
 
 
 @inline
-def _read_white_value(data: ByteArray, at: int, end: int, white_sign: int) -> int:
-    """TCEC's field `wv`, or UNSCORED."""
-    at = find_byte(data, at, end, ord("w"))
-    while at < end and (is_letter(load8(data, at - 1)) or not starts_with(data, at, _WHITE_VALUE, 3)):
-        at = find_byte(data, at + 1, end, ord("w"))
-    if at == end:
-        return UNSCORED
-    spelling, sign, size, at = read_score(data, at + 3, False)
-    is_whole_field = at == end or data[at] == ord(",") or data[at] <= ord(" ")
-    if spelling == NOT_A_SCORE or (spelling == WHOLE and size) or not is_whole_field:
-        return UNSCORED
-    return _as_score(spelling, sign * white_sign, size)
+def _read_field(data: ByteArray, at: int, end: int) -> tuple[int, int]:
+    """The form and the size of the score after a key such as `wv=`."""
+    spelling, sign, size, after = read_score(data, at, WRAPPED)
+    if spelling == NOT_A_SCORE or not (after == end or data[after] == ord(",") or data[after] <= ord(" ")):
+        return UNKNOWN if looks_like_score(data, at, find_byte(data, at, end, ord(","))) else _NO_FORM, 0
+    spelling = DECIMAL if spelling == WHOLE and size == 0 else spelling  # Zero needs no unit.
+    return spelling | _sign_bits(data, at, sign) | ALONE, size
 
 
 @inline
-def _names_a_score(data: ByteArray, at: int) -> bool:
-    """Whether something like `eval=31` or `score cp 31` starts here."""
-    end = at
-    while is_letter(load8(data, end)) and end - at < 7:
-        end += 1
-    if (load64(data, at) | 0x2020202020202020) & (1 << 8 * (end - at)) - 1 not in _SCORE_NAMES:
-        return False
-    at = _skip_white_space(data, end + (data[end] == ord("=") or data[end] == ord(":")))
-    return read_score(data, at, False)[0] != NOT_A_SCORE
+def _read_command(data: ByteArray, at: int) -> tuple[int, int]:
+    """The form and the size of the score after a key such as `[%eval`."""
+    at = skip_white_space(data, at)
+    spelling, sign, size, after = read_score(data, at, WRAPPED)
+    form, after = spelling | _sign_bits(data, at, sign), skip_white_space(data, after)
+    if data[after] == ord(",") or data[after] == ord("/"):
+        form |= COMMA_DEPTH if data[after] == ord(",") else DEPTH
+        depth, after = _read_depth(data, after + 1)
+        form |= UNKNOWN if depth < 0 else LIKE_BOOK if depth <= 1 and size == 0 else 0
+        after = skip_white_space(data, after)
+    else:
+        form |= ALONE | (DOUBTFUL if spelling == WHOLE and size else 0)  # It may be in either unit.
+    return form if spelling != NOT_A_SCORE and data[after] == ord("]") else UNKNOWN, size
 
 
-@routine
-def _looks_like_score(data: ByteArray, at: int, end: int) -> bool:
-    """Whether it has a named score, a signed number, pawns to two places or a mate. Times, dates and results do not."""
-    first = at
+@inline
+def _after_key(data: ByteArray, at: int, end: int, letters: int, size: int) -> int:
+    """Where a key's first use ends, or -1."""
+    at = find_byte(data, at, end, letters & 0xFF)
     while at < end:
-        if load16(data, at) == _COMMAND:
-            at = find_byte(data, at, end, ord("]"))
-            continue
-        spelling, _, _, after = read_score(data, at, False)
-        if _names_a_score(data, at) or (spelling != NOT_A_SCORE and load16(data, after) == _CENTIPAWNS):
-            return True
-        if spelling != NOT_A_SCORE and not _continues_word(data, after) and not is_sign(load8(data, after)):
-            is_signed = is_sign(load8(data, at)) and not _continues_word(data, at - 1)
-            is_pawns = spelling == DECIMAL and (at == first or data[after - 3] == ord("."))
-            if is_signed or is_pawns or spelling == M_MATE:
-                return True
-        word_start = at
-        while _continues_word(data, at):
-            at += 1
-        at += at == word_start
-    return False
-
-
-@routine
-def read_search_score(data: ByteArray, at: int, end: int, white_sign: int, bare_sign: int) -> tuple[int, int, int]:
-    """For a comment on the position before its move: its kind, its score so far, and what it shows of its writer.
-
-    `white_sign` turns White's scores into the mover's, and `bare_sign` does so for a number that stands alone.
-    """
-    at = _skip_white_space(data, at)
-    kind, score, traits = _read_leading_score(data, at, end, bare_sign)
-    if kind != PROSE:
-        return kind, score, traits
-    score = _read_white_value(data, at, end, white_sign)
-    if score != UNSCORED:
-        return _SCORE, score, 0
-    return UNKNOWN_SCORE if _looks_like_score(data, at, end) else PROSE, 0, 0
+        if starts_with(data, at, letters, size) and not is_letter(load8(data, at - 1)):
+            return at + size
+        at = find_byte(data, at + 1, end, letters & 0xFF)
+    return -1
 
 
 @inline
-def settled_score(kind: int, score: int, traits: int, white_sign: int) -> int:
-    """A comment's score or UNSCORED, given what all the comments of its game show of their writer."""
-    score *= white_sign if traits & _IS_CHESSBASE else 1
-    counts_moves = traits & _IS_ARENA != 0 or traits & (_WRITES_PAWNS | _WRITES_CENTIPAWNS) == _WRITES_CENTIPAWNS
-    if kind == _PLIES_OR_MOVES and counts_moves:
-        moves = min(MATE - abs(score), MOST_MOVES_TO_MATE + 1)
-        return MATE if score == MATE else mate_in_moves(moves if score > 0 else -moves)
-    if kind == _LONE_NUMBER:
-        return score if traits & _WRITES_BARE_PAWNS else UNSCORED
-    return score if kind >= _PLIES_OR_MOVES else UNSCORED
+def _read_text(data: ByteArray, at: int, end: int) -> tuple[int, int]:
+    """The form and the size of a score outside commands. Only the first key in STYLES that a comment has counts."""
+    form, size = _read_opening_score(data, at, end)
+    if form:
+        return form, size
+    for key in range(len(FIELD_KEYS)):
+        letters, length = FIELD_KEYS[key, KEY_LETTERS], FIELD_KEYS[key, KEY_SIZE]
+        after = _after_key(data, at, end, letters, length)
+        if after >= 0:
+            form, size = _read_field(data, after, end)
+            if form & DECIMAL and size == 0:
+                depth = _after_key(data, at, end, _DEPTH_KEY, 2)
+                form |= LIKE_BOOK if depth >= 0 and 0 <= _read_depth(data, depth)[0] <= 1 else 0
+            return form | FIELD_KEYS[key, KEY_BIT] if form else _NO_FORM, size
+    return _NO_FORM, 0
+
+
+@inline
+def _add(mentions: Int64Table, count: int, moves: int, brace: int, form: int, size: int) -> int:
+    mentions[count, MOVES_BEFORE], mentions[count, BRACE] = moves, brace
+    mentions[count, FORM], mentions[count, SIZE] = form, size
+    mentions[count, FITTING_STYLES] = _fitting_styles(form)
+    return count + 1
+
+
+@inline
+def _read_any_command(data: ByteArray, bracket: int) -> tuple[int, int]:
+    """The form and the size of the score in what a bracket opens, if that is a command which has one."""
+    for key in range(len(COMMAND_KEYS)):
+        after, bit = bracket + COMMAND_KEYS[key, KEY_SIZE], COMMAND_KEYS[key, KEY_BIT]
+        if starts_with(data, bracket, COMMAND_KEYS[key, KEY_LETTERS], COMMAND_KEYS[key, KEY_SIZE]):
+            form, size = (PROFILE, after) if bit & ANY_PROFILE else _read_command(data, after)
+            return form | bit, size
+    is_clock = starts_with(data, bracket, _CLOCK, 5)  # Most comments of Lichess have one, so spare the call.
+    return UNKNOWN if not is_clock and names_a_score(data, bracket + 2, len(data)) else _NO_FORM, 0
+
+
+@routine
+def add_mentions(data: ByteArray, brace: int, end: int, moves: int, mentions: Int64Table, count: int) -> int:
+    """Add those of a comment that follows so many moves to the game's first `count`. Return the new count."""
+    before, text = count, skip_white_space(data, brace + 1)  # The text starts after any commands that open the comment.
+    at = text if data[text] == ord("[") else find_byte(data, text, end, ord("["))
+    while at < end:
+        after = at + 1
+        if load16(data, at) == COMMAND:
+            form, size = _read_any_command(data, at)
+            count = _add(mentions, count, moves, brace, form, size) if form else count
+            after = skip_white_space(data, min(find_byte(data, at, end, ord("]")) + 1, end))
+            text = after if text == at else text
+        at = after if data[after] == ord("[") else find_byte(data, after, end, ord("["))
+    if text == end:
+        return count
+    form, size = _read_text(data, text, end)
+    # A comment before the first move often describes the players' machines, as with `3.40 GHz`.
+    if not form and count == before and moves > 0 and looks_like_score(data, text, end):
+        form = UNKNOWN
+    return _add(mentions, count, moves, brace, form, size) if form else count

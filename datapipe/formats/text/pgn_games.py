@@ -1,5 +1,7 @@
 """From games of PGN to rows, in kernels. A game gives all its positions or none."""
 
+from typing import NamedTuple
+
 from datapipe.board.fen import NO_PLY
 from datapipe.board.legality import play
 from datapipe.board.moves import next_clock
@@ -19,34 +21,43 @@ from datapipe.board.record import (
 )
 from datapipe.board.san import read_san
 from datapipe.board.uci import NOT_A_MOVE
-from datapipe.formats.text.lines import UNSCORED, store_fitted
-from datapipe.formats.text.pgn_comments import PROSE
-from datapipe.formats.text.pgn_moves import COMMENT, END, KIND, SCORE, START, list_main_line, settle_scores
+from datapipe.formats.text.lines import UNSCORED, note_unread, store_fitted
+from datapipe.formats.text.pgn_moves import END, SCORE, START, list_main_line
+from datapipe.formats.text.pgn_scores import Conventions, contradicted_style, settle_scores
 from datapipe.formats.text.pgn_syntax import (
     ILLEGAL_SAN,
     LONG_GAME,
     MAX_GAME,
-    NOT_A_RESULT,
     NOT_PGN,
     OTHER_RESULT,
+    OTHER_VIEW,
     TRUNCATED,
     next_game,
     skip_gap,
 )
 from datapipe.formats.text.pgn_tags import first_position, read_tags
+from datapipe.formats.text.results import FORFEIT, NOT_A_RESULT
+from datapipe.formats.text.scores import FINE, rounded
 from datapipe.io.segment import PADDING
-from datapipe.jit.compile import ByteArray, Int64Array, Int64Table, inline, kernel, routine
+from datapipe.jit.compile import ByteArray, Float64Array, Int64Array, Int64Table, inline, kernel, routine
 
-NOTES = 5
-NEXT_GAME, BLAMED, BLAMED_PLY, UNKNOWN_SCORES, UNKNOWN_COMMENT = range(NOTES)
-"""What `read_games` keeps between calls, all 0 at first: where the next tags are; the text and the ply that a status
-is about; how many positions have only a score that is not understood; and the first such comment in a game that has
-no other scores."""
+NOTES = 4
+NEXT_GAME, BLAMED, BLAMED_PLY, BLAMED_STYLE = range(NOTES)
+"""What `read_games` keeps between calls, all 0 at first: where the next tags are; and the text, the ply and the style
+that a status is about."""
+
+
+class GameTables(NamedTuple):
+    """Room for working on one game."""
+
+    line: Int64Table
+    mentions: Int64Table
+    votes: Int64Array  # One for each style.
 
 
 @routine
 def _replay(
-    data: ByteArray, line: Int64Table, board: Board, first: Label, rows: Rows, lossy: bool, clamps: Int64Array
+    data: ByteArray, line: Int64Table, board: Board, first: Label, rows: Rows, lossy: bool, tally: Int64Array
 ) -> tuple[int, int]:
     """Store a row for each move of a main line. Return a status, and the index of the move that it is about."""
     ply, clock, result, flags, suspicion = first.ply, first.clock, first.result, first.flags, NO_SUSPICION
@@ -54,8 +65,8 @@ def _replay(
         move = read_san(board, data, line[index, START], line[index, END])
         if move < 0:
             return NOT_PGN if move == NOT_A_MOVE else ILLEGAL_SAN, index
-        label = Label(line[index, SCORE], move, ply, clock, result, flags, first.place + index)
-        status = store_fitted(rows, index, board, label, lossy, clamps)
+        label = Label(rounded(line[index, SCORE]), move, ply, clock, result, flags, first.place + index)
+        status = store_fitted(rows, index, board, label, lossy, tally)
         if status:
             return status, index
         false_zero, suspicion = judge_zero(load_label(rows, index), suspicion)
@@ -66,21 +77,10 @@ def _replay(
 
 
 @inline
-def _note_unknown_scores(line: Int64Table, notes: Int64Array) -> None:
-    scored, first_comment = False, 0
-    for index in range(len(line)):
-        if line[index, SCORE] != UNSCORED:
-            scored = True
-        elif line[index, KIND] != PROSE:
-            notes[UNKNOWN_SCORES] += 1
-            first_comment = first_comment or line[index, COMMENT]
-    if not scored and not notes[UNKNOWN_COMMENT]:
-        notes[UNKNOWN_COMMENT] = first_comment
-
-
-@inline
 def _agreed_result(tagged: int, ending: int, has_only_tags: bool) -> tuple[int, int]:
     """A status, and White's result from the Result tag and from the end of the moves."""
+    if tagged == FORFEIT or (ending == FORFEIT and tagged == NO_RESULT):
+        return 0, NO_RESULT
     if ending == NOT_A_RESULT:
         return TRUNCATED if tagged != NO_RESULT or has_only_tags else 0, NO_RESULT
     if tagged == NO_RESULT or ending in (NO_RESULT, tagged):
@@ -92,11 +92,11 @@ def _agreed_result(tagged: int, ending: int, has_only_tags: bool) -> tuple[int, 
 def _read_game(
     data: ByteArray,
     start: int,
-    line: Int64Table,
+    tables: GameTables,
     rows: Rows,
     lossy: bool,
-    bare_is_whites: bool,
-    clamps: Int64Array,
+    given: Conventions,
+    tally: Int64Array,
     notes: Int64Array,
 ) -> tuple[int, int, int]:
     """A status, where the game ends, and its count of rows. If its text is no PGN, it ends at the next game's tags."""
@@ -112,9 +112,9 @@ def _read_game(
         notes[BLAMED] = fen
         return status, limit, 0
 
-    white_sign, has_tags = -1 if board.turn == BLACK else 1, moves_start > start
-    status, end, count, ending, traits = list_main_line(
-        data, moves_start, limit, line, white_sign, bare_is_whites, has_tags
+    line, has_tags = tables.line, moves_start > start
+    status, end, count, mentioned, ending = list_main_line(
+        data, moves_start, limit, line, tables.mentions, has_tags, tagged == FORFEIT
     )
     notes[BLAMED] = end
     if status:
@@ -123,13 +123,17 @@ def _read_game(
     if status:
         return status, end, 0
 
-    settle_scores(line[:count], traits, white_sign)
+    white_sign, mentions = -1 if board.turn == BLACK else 1, tables.mentions[:mentioned]
+    unread, first_unread = settle_scores(data, mentions, line[: count + 1], white_sign, given, tables.votes)
+    notes[BLAMED_STYLE] = contradicted_style(line[: count + 1])
+    if notes[BLAMED_STYLE] >= 0:
+        return OTHER_VIEW, end, 0
     first = Label(UNSCORED, 0, ply, clock, other_result(result) if board.turn == BLACK else result, STARTS_CHAIN, start)
-    status, index = _replay(data, line[:count], board, first, rows, lossy, clamps)
+    status, index = _replay(data, line[:count], board, first, rows, lossy, tally)
     if status:
         notes[BLAMED], notes[BLAMED_PLY] = line[index, START], max(ply, board.turn) + index
         return status, end, 0
-    _note_unknown_scores(line[:count], notes)
+    note_unread(tally, unread, first_unread)
     return 0, end, count
 
 
@@ -137,12 +141,13 @@ def _read_game(
 def read_games(
     data: ByteArray,
     at: int,
-    line: Int64Table,
+    tables: GameTables,
     rows: Rows,
+    unrounded_scores: Float64Array,
     count: int,
     lossy: bool,
-    bare_is_whites: bool,
-    clamps: Int64Array,
+    given: Conventions,
+    tally: Int64Array,
     notes: Int64Array,
 ) -> tuple[int, int, int, int]:
     """Read on to the end or to a bad game. Return a status, that game's start and end, and the count of rows."""
@@ -151,8 +156,10 @@ def read_games(
             notes[NEXT_GAME] = next_game(data, at)
         start = at = skip_gap(data, at, notes[NEXT_GAME])
         if start < notes[NEXT_GAME]:
-            status, at, added = _read_game(data, start, line, rows[count:], lossy, bare_is_whites, clamps, notes)
+            status, at, added = _read_game(data, start, tables, rows[count:], lossy, given, tally, notes)
             if status:
                 return status, start, at, count
+            for index in range(added):
+                unrounded_scores[count + index] = tables.line[index, SCORE] / FINE
             count += added
     return 0, at, at, count

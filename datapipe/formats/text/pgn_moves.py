@@ -1,29 +1,28 @@
-"""Listing the main line of a game of PGN, in kernels: where each move is written, and what its comments say."""
+"""Listing the main line of a game of PGN, in kernels: where each move is written, and the scores in its comments."""
 
 from datapipe.board.words import word
-from datapipe.formats.text.lines import UNSCORED, find_byte
-from datapipe.formats.text.pgn_comments import PROSE, read_eval, read_search_score, settled_score
+from datapipe.formats.text.lines import find_byte
+from datapipe.formats.text.pgn_comments import add_mentions
 from datapipe.formats.text.pgn_syntax import (
     MAX_GAME,
     NO_FIRST_MOVE,
-    NOT_A_RESULT,
     NOT_PGN,
     NULL_MOVE,
     OPEN_COMMENT,
     OPEN_VARIATION,
-    read_result,
     skip_gap,
     starts_with,
 )
-from datapipe.formats.text.scores import is_digit, is_letter
+from datapipe.formats.text.results import FORFEIT, NOT_A_RESULT, read_result
+from datapipe.formats.text.scores import is_digit, is_letter, skip_digits
 from datapipe.jit.compile import ByteArray, Int64Table, inline, routine
 from datapipe.jit.memory import load8, load16
 
 COLUMNS = 6
-START, END, COMMENT, KIND, SEARCH_SCORE, SCORE = range(COLUMNS)
-"""A main line is a table with a row for each move. Its columns are where the move's text starts and ends; the place,
-kind and score of the comment after it; and the score of the position before it. That is the score of a `%eval` until
-`settle_scores` has run."""
+START, END, SCORE, RANK, CHECKED_STYLE, HAS_READ_COMMENT = range(COLUMNS)
+"""A main line is a table with a row for each position. The first two columns say where the text of its move starts and
+ends. `pgn_scores` fills the others: its fine score; how good a source that has; the style whose usual view it was read
+in, or -1; and whether a score was read between the move before and its own."""
 
 _SHORTEST_MOVE = len("e4 ")
 _GLYPHS = tuple(b".!?+-=#$")
@@ -38,6 +37,7 @@ def most_moves(size: int) -> int:
 
 
 def main_line_rows(size: int) -> int:
+    """It bounds a game's mentions too, since the shortest of them, `{1}`, is no shorter than a move."""
     return most_moves(min(size, MAX_GAME))
 
 
@@ -56,44 +56,60 @@ def _move_end(data: ByteArray, start: int) -> tuple[int, int]:
 
 
 @inline
-def _read_comment(
-    data: ByteArray, brace: int, end: int, line: Int64Table, count: int, white_sign: int, bare_is_whites: bool
-) -> tuple[int, int]:
-    """Note a comment that follows `count` moves. Return a status and what it shows of its writer."""
-    status, score = read_eval(data, brace + 1, end, white_sign)
-    if score != UNSCORED:
-        line[count, SCORE] = score
-    if count == 0:
-        return status, 0
-    kind, score, traits = read_search_score(data, brace + 1, end, -white_sign, -white_sign if bare_is_whites else 1)
-    if kind > line[count - 1, KIND]:  # Kinds rise with how sure they are.
-        line[count - 1, COMMENT], line[count - 1, KIND], line[count - 1, SEARCH_SCORE] = brace, kind, score
-    return status, traits
+def _next_token(data: ByteArray, at: int, limit: int) -> int:
+    """As `skip_gap`, which is not called for the usual single space before a move, a number or a comment."""
+    after = at + (data[at] == ord(" "))
+    byte = load8(data, after)
+    is_usual = is_letter(byte) or is_digit(byte) or byte == ord("{")
+    return after if is_usual and after < limit else skip_gap(data, at, limit)
+
+
+@inline
+def _number_end(data: ByteArray, at: int) -> int:
+    """Where a move's number and its points end; or `at` if none is here. `0.5` is a result."""
+    after = skip_digits(data, at)
+    if after == at or data[after] != ord(".") or data[at] == ord("0"):
+        return at
+    while data[after] == ord("."):
+        after += 1
+    return after
+
+
+@routine
+def _ends_game(data: ByteArray, at: int, limit: int) -> bool:
+    """Whether only comments follow."""
+    at = skip_gap(data, at, limit)
+    while at < limit and data[at] == ord("{"):
+        at = skip_gap(data, find_byte(data, at, limit, ord("}")) + 1, limit)
+    return at == limit
 
 
 @routine
 def list_main_line(
-    data: ByteArray, at: int, limit: int, line: Int64Table, white_sign: int, bare_is_whites: bool, has_tags: bool
+    data: ByteArray, at: int, limit: int, line: Int64Table, mentions: Int64Table, has_tags: bool, is_forfeit: bool
 ) -> tuple[int, int, int, int, int]:
-    """Read up to a result or to `limit`. `white_sign` is 1 if White moves first, or else -1.
+    """Read up to a result or to `limit`. If the tags say that the game is a forfeit, a last `0-0` is no castling.
 
-    Return a status, the place that it is about or else the game's end, the count of moves, the result or
-    NOT_A_RESULT, and what the comments show of their writer.
+    Return a status, the place that it is about or else the game's end, the counts of moves and of mentions, and the
+    result, FORFEIT or NOT_A_RESULT.
     """
-    count = depth = traits = status = 0
-    may_move, line[0, SCORE] = has_tags, UNSCORED
+    count = mentioned = depth = status = 0
+    may_move = has_tags
     while not status:
-        at = after = skip_gap(data, at, limit)
+        at = _next_token(data, at, limit)
         if at == limit:
-            return OPEN_VARIATION if depth else 0, at, count, NOT_A_RESULT, traits
-        byte = load8(data, at)
-        if byte == ord("{"):
+            return OPEN_VARIATION if depth else 0, at, count, mentioned, NOT_A_RESULT
+        byte, after = load8(data, at), _number_end(data, at)
+        if after > at:
+            may_move |= byte == ord("1") and data[at + 1] == ord(".")
+        elif byte == ord("{"):
             after = find_byte(data, at, limit, ord("}")) + 1
             if after > limit:
                 status = OPEN_COMMENT
             elif not depth:
-                status, shown = _read_comment(data, at, after - 1, line, count, white_sign, bare_is_whites)
-                traits |= shown
+                mentioned = add_mentions(data, at, after - 1, count, mentions, mentioned)
+        elif is_forfeit and not depth and starts_with(data, at, _ZERO_CASTLING, 3) and _ends_game(data, at + 3, limit):
+            return 0, limit, count, mentioned, FORFEIT
         elif load16(data, at) in _NULL_MOVES or starts_with(data, at, _ZERO_NULL, 4):
             status, after = 0 if depth else NULL_MOVE, at + 2
         elif is_letter(byte) or starts_with(data, at, _ZERO_CASTLING, 3):
@@ -103,9 +119,8 @@ def list_main_line(
             elif not may_move:
                 status = NO_FIRST_MOVE
             elif end > at and not depth:
-                line[count, START], line[count, END], line[count, KIND] = at, end, PROSE
-                line[count + 1, SCORE] = UNSCORED
-                count, white_sign = count + 1, -white_sign
+                line[count, START], line[count, END] = at, end
+                count += 1
         elif byte == ord("(") or byte == ord(")"):
             depth, after = depth + 1 if byte == ord("(") else max(depth - 1, 0), at + 1
         elif byte in _GLYPHS or (byte == ord("/") and at > 0 and load8(data, at - 1) in _GLYPHS):  # As in `+/-`.
@@ -113,21 +128,10 @@ def list_main_line(
         else:
             result, after = read_result(data, at)
             if result != NOT_A_RESULT and not depth:
-                return 0, after, count, result, traits
-            if result == NOT_A_RESULT:  # A move's number, or a glyph's after its `$`.
-                while is_digit(load8(data, after)):
-                    after += 1
+                return 0, after, count, mentioned, result
+            if result == NOT_A_RESULT:  # A move's number without a point, or a glyph's after its `$`.
+                after = skip_digits(data, at)
                 status = NOT_PGN if after == at or data[after] == ord("-") or data[after] == ord("/") else 0
                 may_move |= byte == ord("1") and after == at + 1
         at = at if status else after
-    return status, at, count, NOT_A_RESULT, traits
-
-
-@inline
-def settle_scores(line: Int64Table, traits: int, white_sign: int) -> None:
-    """A search's own score takes the place of a `%eval`."""
-    for index in range(len(line)):
-        score = settled_score(line[index, KIND], line[index, SEARCH_SCORE], traits, white_sign)
-        if score != UNSCORED:
-            line[index, SCORE] = score
-        white_sign = -white_sign
+    return status, at, count, mentioned, NOT_A_RESULT

@@ -1,6 +1,5 @@
-"""The outline of PGN, in kernels: white space, where games begin, results, and what can be wrong with a game."""
+"""The outline of PGN, in kernels: white space, where games begin, and what can be wrong with a game."""
 
-from datapipe.board.record import DRAW, LOSS, NO_RESULT, WIN
 from datapipe.board.words import skip_space, word
 from datapipe.formats.text.lines import LINE_CAUSES, find_byte, is_line_end, line_end, starts_comment
 from datapipe.formats.text.scores import is_digit, is_letter
@@ -22,7 +21,7 @@ CAUSES = (
     "illegal or ambiguous move",
     "the main line has a null move",
     "a comment is never closed",
-    "%eval must be in pawns, as 0.17, or a mate, as #3",
+    "both sides cannot be winning or losing move after move",
     "a variation is never closed",
     "truncated: the moves do not end in a result",
     *(f"the Result tag is {result}, but the moves end in another" for result in ("0-1", "1/2-1/2", "1-0")),
@@ -39,16 +38,15 @@ CAUSES = (
     ILLEGAL_SAN,
     NULL_MOVE,
     OPEN_COMMENT,
-    BAD_EVAL,
+    OTHER_VIEW,
     OPEN_VARIATION,
     TRUNCATED,
     OTHER_RESULT,  # This is for a tag of LOSS. DRAW and WIN follow it.
     *_,
 ) = range(len(LINE_CAUSES), len(CAUSES))
 
-NOT_A_RESULT = -1
-_WHITE_WON, _BLACK_WON, _DRAWN, _DRAWN_IN_HALVES = map(word, ("1-0", "0-1", "1/2-1/2", "½-½"))
-_RESULT_ENDS = tuple(map(word, ("-0", "-1", "/2", "½")))
+_RESULT_ENDS = tuple(map(word, ("-0", "-1", ":0", ":1", "/2", ".5", "½")))
+_TAG_END = word('"]')
 _INDENT_BYTES = tuple(" \t\x1a\xa0\ufeff".encode())
 _MARKS_IN_TAG_NAMES = tuple(b"_+#=:-")
 
@@ -57,20 +55,6 @@ _MARKS_IN_TAG_NAMES = tuple(b"_+#=:-")
 def starts_with(data: ByteArray, at: int, letters: int, size: int) -> bool:
     """`letters` is from `word`, and `size` is its count of bytes."""
     return bool(load64(data, at) & (1 << 8 * size) - 1 == letters)
-
-
-@inline
-def read_result(data: ByteArray, at: int) -> tuple[int, int]:
-    """White's result or NOT_A_RESULT, and where it ends."""
-    if starts_with(data, at, _WHITE_WON, 3):
-        return WIN, at + 3
-    if starts_with(data, at, _BLACK_WON, 3):
-        return LOSS, at + 3
-    if starts_with(data, at, _DRAWN, 7):
-        return DRAW, at + 7
-    if starts_with(data, at, _DRAWN_IN_HALVES, 5):
-        return DRAW, at + 5
-    return (NO_RESULT, at + 1) if data[at] == ord("*") else (NOT_A_RESULT, at)
 
 
 @routine
@@ -99,6 +83,22 @@ def starts_tag(data: ByteArray, at: int) -> bool:
     return bool(at > name and data[skip_space(data, at)] == ord('"'))
 
 
+@inline
+def _skip_tags(data: ByteArray, at: int, size: int) -> int:
+    at = skip_gap(data, at, size)
+    while starts_tag(data, at):
+        at = skip_gap(data, line_end(data, at, size), size)
+    return at
+
+
+@inline
+def _follows_tag(data: ByteArray, at: int) -> bool:
+    """Whether the text before ends as a tag does. The last line of a tag with a line break shows nothing else."""
+    while at > 0 and data[at - 1] <= ord(" "):
+        at -= 1
+    return at > 1 and load16(data, at - 2) == _TAG_END
+
+
 @routine
 def next_game(data: ByteArray, at: int) -> int:
     """Where the first line of tags starts that comes after any tags at `at`; or else the end of the data.
@@ -106,16 +106,17 @@ def next_game(data: ByteArray, at: int) -> int:
     It takes no notice of comments, so it finds the same place from anywhere in a game, however damaged that is.
     """
     size = len(data) - PADDING
-    at = skip_gap(data, at, size)
-    while starts_tag(data, at):
-        at = skip_gap(data, line_end(data, at, size), size)
+    at = _skip_tags(data, at, size)
     while True:
         start = bracket = find_byte(data, at, size, ord("["))
         if bracket == size:
             return size
-        if starts_tag(data, bracket):
+        if data[bracket + 1] != ord("%") and starts_tag(data, bracket):  # Most brackets open commands in comments.
             while start > at and load8(data, start - 1) in _INDENT_BYTES:
                 start -= 1
+            if _follows_tag(data, start):
+                at = _skip_tags(data, bracket, size)
+                continue
             # `cat` leaves tags straight after a result, when a file has no last newline.
             if start > at and (is_line_end(load8(data, start - 1)) or data[start - 1] == ord("*")):
                 return start

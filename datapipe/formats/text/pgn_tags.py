@@ -9,19 +9,20 @@ from datapipe.formats.text.lines import find_byte, line_end
 from datapipe.formats.text.pgn_syntax import (
     BAD_RESULT_TAG,
     BAD_TAG_LINE,
-    NOT_A_RESULT,
     OTHER_VARIANT,
     REPEATED_TAG,
-    read_result,
     skip_gap,
     starts_tag,
 )
+from datapipe.formats.text.results import FORFEIT, NOT_A_RESULT, read_result
+from datapipe.formats.text.scores import skip_white_space
 from datapipe.jit.compile import ByteArray, inline, routine
 from datapipe.jit.memory import load8
 
 NO_FEN = -1
 _EVENT, _FEN, _RESULT, _VARIANT = map(word, ("event", "fen", "result", "variant"))
 _START = np.frombuffer(b"rnbqkbnr/pppppppp/8/8/8/8/PPPPPPPP/RNBQKBNR w KQkq - 0 1" + bytes(SPARE), np.uint8).copy()
+_FORFEIT_MARKS = tuple(b"+-/:")
 
 _STANDARD = ("", "normal", "standard", "classical", "chess", "fromposition")
 _CHESS960 = ("chess960", "fischerandom", "fischerrandom", "frc", "dfrc", "wild/fr")
@@ -46,19 +47,36 @@ def _is_known_variant(data: ByteArray, value: int) -> bool:
 
 
 @inline
-def _tag_end(data: ByteArray, value: int, end: int) -> int:
-    """The place after a tag's closing quote and bracket, or -1. Few writers escape the quotes inside a value."""
-    quote = find_byte(data, value, end, ord('"'))
-    while quote < end and not _closes_tag(data, quote):
-        quote = find_byte(data, quote + 1, end, ord('"'))
-    return skip_space(data, quote + 1) + 1 if quote < end else -1
+def _tag_end(data: ByteArray, value: int, end: int, limit: int) -> int:
+    """The place after a tag's closing quote and bracket, or -1. `end` is that of the line on which its value starts.
+
+    Few writers escape the quotes inside a value, so it ends at the first `"]` that no more of its text follows. It may
+    go on over several lines, but not past one that starts another tag.
+    """
+    at = value
+    while at < limit:
+        at = find_byte(data, at, end, ord('"'))
+        if at == end:
+            at = skip_white_space(data, end)
+            if at == end or starts_tag(data, at):
+                break
+            end = line_end(data, at, limit)
+            continue
+        if _closes_tag(data, at):
+            after = skip_space(data, skip_space(data, at + 1) + 1)
+            if after >= end or data[after] == ord(";") or starts_tag(data, after):
+                return after
+        at += 1
+    return -1
 
 
 @inline
 def _read_result_tag(data: ByteArray, value: int) -> int:
     result, end = read_result(data, value)
     if result == NOT_A_RESULT:
-        result, end = NO_RESULT, value + (data[value] == ord("?"))
+        while load8(data, end) in _FORFEIT_MARKS:  # As in `+/-` and `-:+`.
+            end += 1
+        result, end = (FORFEIT, end) if end > value else (NO_RESULT, value + (data[value] == ord("?")))
     return result if _closes_tag(data, skip_space(data, end)) else NOT_A_RESULT
 
 
@@ -70,7 +88,7 @@ def read_tags(data: ByteArray, at: int, limit: int) -> tuple[int, int, int, int]
         end = line_end(data, at, limit) if at >= end else end
         name, quote = read_word(data, skip_space(data, at + 1))
         value = skip_space(data, quote + 1)
-        after = _tag_end(data, value, end)
+        after = _tag_end(data, value, end, limit)
         if after < 0:
             return BAD_TAG_LINE, at, fen, result
 
@@ -86,10 +104,6 @@ def read_tags(data: ByteArray, at: int, limit: int) -> tuple[int, int, int, int]
             result = _read_result_tag(data, value)
             if result == NOT_A_RESULT:
                 return BAD_RESULT_TAG, value, fen, result
-
-        after = skip_space(data, after)
-        if not (after >= end or data[after] == ord(";") or starts_tag(data, after)):
-            return BAD_TAG_LINE, at, fen, result
         at = skip_gap(data, after, limit)
     return 0, at, fen, result
 

@@ -62,7 +62,7 @@ def _field_of(key: int) -> int:
 
 @inline
 def _read_entry(
-    data: ByteArray, first: int, rows: Rows, row: int, lossy: bool, clamps: Int64Array
+    data: ByteArray, first: int, rows: Rows, row: int, lossy: bool, tally: Int64Array
 ) -> tuple[int, int, int]:
     """A status, the line that it is about, and where the next entry starts."""
     board, end = Board(0, 0, 0, 0, 0, 0, 0), first
@@ -105,19 +105,19 @@ def _read_entry(
         return _BAD_MOVE if move == NOT_A_MOVE else ILLEGAL, move_line, end
     ply = ply if stockfish_ply_flag(ply, move) else NO_PLY
     label = Label(widened(score, False), move, ply, clock, DRAW + result, 0, first)
-    status = store_fitted(rows, row, board, label, lossy, clamps)
+    status = store_fitted(rows, row, board, label, lossy, tally)
     return status, score_line if status == BIG_SCORE else ply_line if status == BIG_PLY else fen_line, end
 
 
 @kernel
 def _read(
-    data: ByteArray, at: int, rows: Rows, count: int, lossy: bool, _: bool, clamps: Int64Array
+    data: ByteArray, at: int, rows: Rows, count: int, lossy: bool, _: int, tally: Int64Array
 ) -> tuple[int, int, int, int]:
     while True:
         start = next_line(data, at)[0]
         if start == len(data) - PADDING:
             return 0, start, start, count
-        status, line, at = _read_entry(data, start, rows, count, lossy, clamps)
+        status, line, at = _read_entry(data, start, rows, count, lossy, tally)
         if status:
             return status, line, at, count
         count += 1
@@ -147,7 +147,7 @@ class Plain(TextFormat):
     before_record = re.compile(rb"[\r\n][ \t]*[eE][ \t]*(?:(?:#|//)[^\r\n]*)?(?:\r?\n|\r(?=[^\n]))")
 
     def decode_text(self, segment: Segment, options: ReadOptions, arena: Arena) -> Decoded:
-        return read_lines(_read, _CAUSES, segment, options, arena)
+        return read_lines(_read, _CAUSES, segment, bool(options.lossy), arena)
 
     def encode(self, rows: Rows, lossy: bool, changes: Counter[str]) -> ByteArray:
         return written(_write, fit(rows, _CAPACITY, lossy, changes), _LONGEST)
