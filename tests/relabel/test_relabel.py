@@ -75,8 +75,9 @@ def test_a_blend_gives_the_old_score_its_share_where_there_is_one(command, fake,
 def test_a_network_gives_its_own_evaluations(relabel, some, tmp_path):
     weights = np.random.default_rng(0).integers(1, 9, (768 + 1 + 2) * 16 + 1, np.int16).tobytes()
     (tmp_path / "network.bin").write_bytes(weights + bytes(-len(weights) % 64))
-    evaluations = load_network(tmp_path / "network.bin").evaluate(some)
-    report, new = relabel("--network", tmp_path / "network.bin")
+    evaluations = load_network(tmp_path / "network.bin", hidden=16, qa=181, eval_scale=3000).evaluate(some)
+    shape = "--features", "Chess768", "--hidden", 16, "--qa", 181, "--eval-scale", 3000
+    report, new = relabel("--network", tmp_path / "network.bin", *shape)
     assert (report["scored"], new.score.tolist()) == (200, evaluations.tolist())
     assert len(set(evaluations)) > 20
 

@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from datapipe.board.positions import Positions
@@ -15,7 +14,7 @@ from datapipe.jobs.relabel.options import USUAL_NODES, RelabelOptions
 from datapipe.jobs.relabel.scorer import Scorer
 from datapipe.jobs.relabel.uci import UciScorer
 from datapipe.network.description import description_path
-from datapipe.network.exported import FILE_NAME, load_network
+from datapipe.network.exported import load_network, network_file
 
 
 @dataclass(frozen=True)
@@ -55,13 +54,11 @@ def chosen_scorer(
             repeats_itself=all(value == "1" for name, value in search.options.items() if name.lower() == "threads"),
         )
     if options.network is not None:
-        path = Path(options.network)
-        path = path / FILE_NAME if path.is_dir() else path
+        path = network_file(options.network)
+        own_features = None if isinstance(options.features, str) else options.features  # No file can hold those.
+        make_network = functools.partial(NetworkScorer, load_network(path, own_features, stated=options))
         return ScorerChoice(
-            functools.partial(NetworkScorer, load_network(path)),
-            NetworkScorer.ROWS_A_TASK,
-            options.threads,
-            files=[path, path.with_suffix(".bin"), description_path(path)],
+            make_network, NetworkScorer.ROWS_A_TASK, options.threads, files=[path, description_path(path)]
         )
     if options.blend or options.unmask:
         raise UsageError(f"--{'blend' if options.blend else 'unmask'} needs --uci or --network")

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from datapipe.jobs.options import EngineOptions, InputOptions, WritingOptions
+from datapipe.network.options import NetworkOptions
 from datapipe.options import CommandOptions, option
 from datapipe.runtime.pool import MAX_THREADS
 
@@ -68,7 +69,7 @@ class UciOptions(CommandOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class RelabelOptions(EngineOptions, InputOptions, UciOptions, WritingOptions):
+class RelabelOptions(EngineOptions, InputOptions, NetworkOptions, UciOptions, WritingOptions):
     network: str | None = option(None, "score with this network: a run's folder, or its network.bin", "PATH")
     syzygy: str | None = option(None, "correct the results with the Syzygy tables in this folder", "FOLDER")
     unmask: bool = option(False, "also score the positions without a score in a file that has scores")

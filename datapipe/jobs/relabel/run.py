@@ -1,6 +1,7 @@
 """One run of `relabel`: look the inputs over, score them in tasks that are saved as they end, and write in order."""
 
 import contextlib
+import dataclasses
 import functools
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -65,7 +66,8 @@ class _Run:
     def __init__(
         self, inputs: Inputs, out: str, options: RelabelOptions, function: Any, cleanup: contextlib.ExitStack
     ) -> None:
-        stream = one_stage_of(inputs, options)
+        # The features are the network's, and must not be taken for the recipe's.
+        stream = one_stage_of(inputs, dataclasses.replace(options, features=None, given=options.given - {"features"}))
         self.choice = chosen_scorer(options, function, pass_over=stream.on_error == "skip")
         self._out, self._options, self._seed, self._cleanup = out, options, stream.seed, cleanup
         self._files = open_inputs(filtered_sources(stream))
