@@ -16,6 +16,7 @@ from datapipe.files.source import Source, Sources, as_sources
 from datapipe.io.damage import warn
 from datapipe.io.paths import PathLike
 from datapipe.jobs.options import InputOptions, RecipeOptions
+from datapipe.network.options import NetworkOptions
 from datapipe.runtime.arena import Arena
 from datapipe.sampling.targets import TARGET_NAMES
 from datapipe.stream.match import Match, as_match
@@ -109,8 +110,10 @@ def build_stream(inputs: Inputs, given: Mapping[str, Any], defaults: Mapping[str
 
 def stream_of(inputs: Inputs, options: RecipeOptions, **defaults: Any) -> Stream:
     """`defaults` are further options for `Stream`, which count only without a recipe."""
-    values = vars(options)
-    given = {name: values[name] for name in options.given}
+    values = dict(vars(options))
+    if isinstance(options, NetworkOptions):  # Those features are a network's, and not the stream's.
+        del values["features"]
+    given = {name: values[name] for name in options.given & values.keys()}
     return build_stream(inputs, given, {name: value for name, value in values.items() if value is not None} | defaults)
 
 

@@ -55,6 +55,13 @@ def test_where_and_a_recipe_choose_the_positions(games, evaluate, tmp_path):
         assert evaluate(network, *options)["by_piece_count"] == [pytest.approx(line)]
 
 
+def test_the_function_returns_the_commands_report_and_prints_nothing(games, evaluate, tmp_path, capsys):
+    network, counts = material_network(tmp_path / "network.bin"), []
+    report = dp.evaluate(network, games, skip="capture", wdl=0.5, progress=counts.append)
+    assert (capsys.readouterr().out, sum(counts)) == ("", report["positions"])
+    assert report == evaluate(network, games, "--skip", "capture", "--wdl", 0.5)
+
+
 def test_a_fen_gets_its_score_for_the_mover(evaluate, command, tmp_path):
     network = material_network(tmp_path / "network.bin")
     expected = int((127**2 - 100**2) * 127 // 255 * 400 / (255 * 64))

@@ -157,6 +157,31 @@ def test_bad_input_is_refused_and_nothing_is_written(networks, command, tmp_path
     assert not (tmp_path / "games.pgn").exists()
 
 
+@pytest.mark.parametrize("name", ["network.bin", "network.json"])
+def test_games_never_replace_a_file_of_the_run_that_plays(name, command, tmp_path):
+    material_network(tmp_path / "network.bin")
+    before = (tmp_path / name).read_bytes()
+    status, _, error = command("play", tmp_path, tmp_path, "--pgn", tmp_path / name, "--force")
+    assert (status, "is also an input" in error, (tmp_path / name).read_bytes()) == (2, True, before)
+
+
+def test_the_function_returns_the_commands_report_and_prints_nothing(networks, play, capsys):
+    counts = []
+    report = dp.play(*networks, games=4, nodes=100, progress=counts.append)
+    assert (capsys.readouterr().out, sum(counts)) == ("", 4)
+    assert report == play(*networks, "--games", 4)[0]
+
+
+def test_a_network_without_its_description_plays_as_its_flags_state(networks, play, tmp_path):
+    layout = [0, 1] * 16
+    random_network(tmp_path / "bare.bin", dp.KingBuckets(layout), hidden=8)
+    options = "bare.bin", networks[0], "--games", 2, "--openings", dp.sample_path()
+    described = play(*options)[0]
+    (tmp_path / "bare.json").unlink()
+    stated = "--features", "KingBuckets", "--king-buckets", ",".join(map(str, layout)), "--hidden", 8
+    assert play(*options, *stated)[0] == described
+
+
 def test_students_t_has_its_published_values():
     assert [students_t(n) for n in (1, 2, 10, 10**6)] == pytest.approx([12.706, 4.303, 2.228, 1.960], abs=2e-3)
 

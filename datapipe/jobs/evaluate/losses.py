@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from datapipe.board.positions import Positions
 from datapipe.io.paths import PathLike
 from datapipe.network.exported import load_network
+from datapipe.network.options import NetworkOptions
 from datapipe.network.target import targets
 from datapipe.stream.batch import Batch
 from datapipe.training import require_extra
@@ -29,10 +30,10 @@ def _is_checkpoint(path: Path) -> bool:
         return path.suffix == ".safetensors" or file.read(10)[8:] == b'{"'
 
 
-def load_evaluator(path: PathLike) -> Evaluator:
+def load_evaluator(path: PathLike, stated: NetworkOptions | None = None) -> Evaluator:
     """A checkpoint or an exported network. A run's folder stands for its checkpoint."""
     if not _is_checkpoint(Path(path)):
-        return load_network(path)
+        return load_network(path, stated=stated)
     require_extra()
     from datapipe.training.model.trained import load_trained
 

@@ -24,10 +24,13 @@ def evaluate(
         if inputs or options.recipe:
             raise UsageError("give either --fen or data to read, not both")
         position = Positions.from_fens([options.fen])
-        return {"fen": position.fens()[0], "score": round(load_evaluator(network).evaluate(position)[0].item(), 2)}
+        return {
+            "fen": position.fens()[0],
+            "score": round(load_evaluator(network, options).evaluate(position)[0].item(), 2),
+        }
     stream = one_stage_of(inputs, options)
     stream = dataclasses.replace(stream, features=None, perspective="colour", batch_size=_BATCH_SIZE)
-    evaluator = load_evaluator(network)
+    evaluator = load_evaluator(network, options)
     with stream.open(threads=options.threads, epochs=1) as batches, Meter(progress) as meter:
         report = measure_loss(evaluator, batches, options.wdl, options.scale, meter.advance)
     if not report["positions"]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from datapipe.jobs.options import InputOptions
+from datapipe.network.options import NetworkOptions
 from datapipe.options import CommandOptions, option
 
 MAX_GAMES = 10_000_000
@@ -21,7 +22,7 @@ class GameOptions(CommandOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class PlayOptions(InputOptions, GameOptions):
+class PlayOptions(NetworkOptions, InputOptions, GameOptions):
     games: int = option(200, "rounded up to whole pairs", "N", least=1, most=MAX_GAMES)
     random_plies: int | None = option(
         None, "random moves that start each pair (6; with --openings, 0)", "N", least=0, most=1000

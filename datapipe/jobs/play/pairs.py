@@ -4,6 +4,7 @@ import collections
 import functools
 import os
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from datapipe.errors import DataError
@@ -12,7 +13,9 @@ from datapipe.io.paths import PathLike
 from datapipe.jobs.play.accumulators import Weights
 from datapipe.jobs.play.elo import elo_of_pairs
 from datapipe.jobs.play.game import ENDINGS, Game, Opening, compile_game, play_game
-from datapipe.network.exported import load_network
+from datapipe.network.description import description_path
+from datapipe.network.exported import load_network, network_file
+from datapipe.network.options import NetworkOptions
 from datapipe.runtime.pool import ThreadPool, thread_count
 
 
@@ -23,10 +26,15 @@ def playable_layout(features: Any) -> KingBuckets | None:
     return features if isinstance(features, KingBuckets) else None
 
 
-def load_weights(path: PathLike) -> Weights:
+def network_files(path: PathLike) -> list[Path]:
+    """The network and its description, which `load_weights` reads."""
+    return [network_file(path), description_path(network_file(path))]
+
+
+def load_weights(path: PathLike, stated: NetworkOptions | None = None) -> Weights:
     if os.fspath(path).endswith(".safetensors"):
         raise DataError(f"{path}: games need an exported network, such as the network.bin beside a checkpoint")
-    network = load_network(path)
+    network = load_network(path, stated=stated)
     description, layout = network.description, playable_layout(network.features)
     if layout is None:
         raise DataError(f"{path}: games need Chess768 or king buckets as inputs, not {description.features}")

@@ -15,7 +15,7 @@ from datapipe.jobs.inputs import files_read, filtered_sources, one_stage_of
 from datapipe.jobs.play.game import Opening
 from datapipe.jobs.play.openings import RANDOM_PLIES, book_openings, random_openings
 from datapipe.jobs.play.options import PlayOptions
-from datapipe.jobs.play.pairs import Results, load_weights, play_pairs
+from datapipe.jobs.play.pairs import Results, load_weights, network_files, play_pairs
 from datapipe.jobs.play.pgn import game_text
 from datapipe.printable import printable
 from datapipe.progress import Meter, ShowProgress
@@ -36,9 +36,9 @@ def play(a: PathLike, b: PathLike, *, progress: ShowProgress = None, **keywords:
     """Games between two exported networks, from `a`'s point of view. The keywords are the flags of `datapipe play`."""
     options = PlayOptions.from_keywords(keywords)
     book = one_stage_of(options.openings, options) if options.has_book else None
-    inputs = [a, b, *files_read(book, options)]
+    inputs = [*network_files(a), *network_files(b), *files_read(book, options)]
     check_outputs([options.pgn, options.out], inputs, force=options.force)
-    first, second = load_weights(a), load_weights(b)
+    first, second = load_weights(a, options), load_weights(b, options)
     openings, names, results = _openings(book, options), [printable(os.fspath(path)) for path in (a, b)], Results()
     with contextlib.ExitStack() as cleanup:
         with usage_errors():
