@@ -195,8 +195,11 @@ def _stages(given: Any, folder: str, above: dict[str, Any]) -> list[dict[str, An
     return stages
 
 
-def read_recipe(path: PathLike) -> dict[str, Any]:
-    """The arguments for `Stream` that the file gives. They lack `paths` if it names no sources."""
+def read_recipe(path: PathLike, defaults: dict[str, Any] | None = None) -> dict[str, Any]:
+    """The arguments for `Stream` that the file gives. They lack `paths` if it names no sources.
+
+    Where the recipe has no `[skip]` or `[match]` above its stages, a stage's changes start from those in `defaults`.
+    """
     folder = folder_of(path)
     with errors_in(path):
         table = read_toml(path, "a recipe")
@@ -205,7 +208,7 @@ def read_recipe(path: PathLike) -> dict[str, Any]:
         table = _checked(table, StreamOptions, "version", "sources")
         table.pop("version", None)
         options = _options(table, folder, {})
-        options["stages"] = stages = _stages(options.get("stages", []), folder, options)
+        options["stages"] = stages = _stages(options.get("stages", []), folder, (defaults or {}) | options)
     if "paths" not in options and stages and all("paths" in stage for stage in stages):
         options["paths"] = stages[0]["paths"]
     return options

@@ -59,6 +59,7 @@ def test_the_trainers_skip_options_apply_unless_the_recipe_states_its_own(recipe
     config = DataloaderSkipConfig(early_fen_skipping=40, wld_filtered=False)
     assert scores(recipe(ONE_SOURCE), config).min() == 42
     assert scores(recipe(f"{ONE_SOURCE}[skip]\nearly_ply = 25"), config).min() == 27
+    assert scores(recipe(f"{ONE_SOURCE}[[stages]]\nskip = {{ capture = false }}"), config).min() == 42
 
 
 def test_a_recipes_stages_follow_each_other_and_resume(recipe):

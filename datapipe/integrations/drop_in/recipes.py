@@ -24,7 +24,7 @@ def trainers_stream(
     if path is None:
         return Stream(filenames, features=features, batch_size=batch_size, **defaults), None
 
-    stated = read_recipe(path)
+    stated = read_recipe(path, {"skip": skip, "match": match})
     with errors_in(path):
         if "paths" not in stated:
             raise ValueError("the recipe has no [[sources]]")
