@@ -60,9 +60,11 @@ def run(arguments: argparse.Namespace) -> int:
     from datapipe.jobs.relabel.saved import work_folder_of
 
     out = arguments.output or arguments.inputs.pop()  # With a recipe, the only path is the output.
+    given = keywords(arguments)
+    given["progress"] = True  # A run of hours shows its bar in a log too.
     try:
         with contextlib.redirect_stdout(sys.stderr):  # Ray prints there when a worker dies.
-            report = relabel(arguments.inputs, out, **keywords(arguments) | {"progress": True})
+            report = relabel(arguments.inputs, out, **given)
     finally:
         if (folder := work_folder_of(out)).exists():
             kept = printable(str(folder))

@@ -3,6 +3,7 @@
 import itertools
 import os
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -54,7 +55,7 @@ class FirstPass:
     def look_over(self, tasks: Iterable[Task], *, is_whole: bool) -> None:
         options, count = self._options, 0
         format, _ = identify(self._out, options.to, flag="--to")
-        fitting = {"lossy": options.lossy, "drop_unfit": options.drop_unfit}
+        fitting: dict[str, Any] = {"lossy": options.lossy, "drop_unfit": options.drop_unfit}
         with Writer(os.devnull, format=format, name=self._out, threads=options.threads, **fitting) as writer:
             for task in tasks:
                 count += len(task.rows)
@@ -67,7 +68,9 @@ class FirstPass:
         self.total = count if is_whole else None
 
     def _saved_part(self, large: Task) -> tuple[Task, Int16Array] | None:
-        for first in self._saved.firsts(large.first, large.first + len(large.rows)) if self._saved else ():
+        if self._saved is None:
+            return None
+        for first in self._saved.firsts(large.first, large.first + len(large.rows)):
             task = large.part(first - large.first, self._rows_a_task)
             scores = self._saved.get(first, task.rows)
             if ((scores != NOT_ASKED) & (scores != NO_SCORE)).any():

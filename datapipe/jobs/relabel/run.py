@@ -50,10 +50,10 @@ def relabel(
     positions to the mover's score for each. After an interruption, the same call goes on.
     """
     options = RelabelOptions.from_keywords(keywords)
-    if out is None or is_stream(out := os.fspath(out)) or is_url(out):
+    if out is None or is_stream(os.fspath(out)) or is_url(os.fspath(out)):
         raise UsageError("the output must be a local file, beside which finished work can be kept")
     with contextlib.ExitStack() as cleanup:
-        run = _Run(inputs, out, options, scorer, cleanup)
+        run = _Run(inputs, os.fspath(out), options, scorer, cleanup)
         labelling = run.write_with_old_scores(progress) if run.choice is None else run.score(run.choice, progress)
     if labelling["unscored"]:
         warn([f"the scorer kept failing on {labelling['unscored']:,} of the positions, which keep their old scores"])
@@ -72,7 +72,7 @@ class _Run:
         self._out, self._options, self._seed, self._cleanup = out, options, stream.seed, cleanup
         self._files = open_inputs(filtered_sources(stream))
         self._tablebases = None
-        self._protected = files_read(stream, options) + (self.choice.files if self.choice else [])
+        self._protected = [*files_read(stream, options), *(self.choice.files if self.choice else [])]
         if options.syzygy is not None:
             self._tablebases = cleanup.enter_context(contextlib.closing(Tablebases(options.syzygy)))
             self._protected += self._tablebases.files

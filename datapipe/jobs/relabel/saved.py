@@ -77,7 +77,7 @@ class SavedScores:
             cleanup.pop_all()
 
     def _check_settings(self) -> None:
-        version, text = self._database.execute("SELECT version, settings FROM run").fetchone() or (None, None)
+        version, text = self._database.execute("SELECT version, settings FROM run").fetchone() or (None, "")
         if version not in range(1, VERSION + 1):
             self.refuse(f"of version {version}")
         elif not _are_same(then := json.loads(text), self._settings):
