@@ -1,6 +1,6 @@
 """HalfKAv2_hm: a feature for each piece, in one of 32 buckets by the perspective's king."""
 
-from datapipe.board.record import BLACK, WHITE, Board, king_square
+from datapipe.board.record import BLACK, PAWN, WHITE, Board, king_square
 from datapipe.features.orientation import king_on_files_e_to_h
 from datapipe.features.piece_lists import View, piece_writer
 from datapipe.features.row import FeatureRow
@@ -11,7 +11,7 @@ INPUTS = 32 * 768
 
 @inline
 def _piece_index(side: Word, piece_type: Word, square: Word) -> Word:
-    return 64 * (2 * piece_type + side) + square
+    return 64 * (2 * (piece_type - PAWN) + side) + square
 
 
 @inline

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from datapipe.board.record import PAWN, Board, occupied, type_at
+from datapipe.board.record import Board, occupied, type_at
 from datapipe.features.row import FeatureRow
 from datapipe.jit.bits import lowest_bit, pext, popcount, shr
 from datapipe.jit.compile import Word, inline, signed
@@ -30,7 +30,7 @@ def _all_pieces(board: Board) -> tuple[Word, Word, Word]:
         squares |= spread_bits(pext(_SQUARE_BITS[bit], pieces), 1 << bit)
     types = spread_bits(pext(board.low, pieces), 1) | spread_bits(pext(board.middle, pieces), 2)
     types |= spread_bits(pext(board.high, pieces), 4)
-    return spread_bits(pext(board.black, pieces), 1), types - PAWN, squares
+    return spread_bits(pext(board.black, pieces), 1), types, squares
 
 
 def piece_writer(
@@ -38,7 +38,7 @@ def piece_writer(
 ) -> Callable[[Board, FeatureRow, int, View, View], int]:
     """A function that writes `view.start + piece_index(side, type, oriented square)` for each piece and both views.
 
-    The side is 0 for the perspective's own pieces, and types count from 0 for a pawn. `piece_index` must fit 15 bits.
+    The side is 0 for the perspective's own pieces. `piece_index` must fit 15 bits.
     """
 
     def write_at_once(board: Board, row: FeatureRow, at: int, white: View, black: View) -> int:
@@ -56,7 +56,7 @@ def piece_writer(
         pieces = occupied(board)
         while pieces:
             square = lowest_bit(pieces)
-            colour, piece_type = shr(board.black, square) & 1, type_at(board, square) - PAWN
+            colour, piece_type = shr(board.black, square) & 1, type_at(board, square)
             store32(row.white, at, white.start + piece_index(colour, piece_type, square ^ white.flip))
             store32(row.black, at, black.start + piece_index(colour ^ 1, piece_type, square ^ black.flip))
             at += 1
