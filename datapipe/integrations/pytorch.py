@@ -4,8 +4,9 @@ import contextlib
 import functools
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self, TypeAlias
+
+from datapipe.runtime.pool import ThreadPool
 
 try:
     import torch
@@ -78,9 +79,9 @@ class Prefetcher:
     def __init__(self, pairs: Iterator[tuple[Any, Any]], device: torch.device, depth: int) -> None:
         side = torch.cuda.Stream(device) if device.type == "cuda" else None
         device = side.device if side else device  # A bare "cuda" is this thread's current device, not the other's.
-        self._thread = ThreadPoolExecutor(
-            1, "datapipe-prefetch", (lambda: torch.cuda.set_device(device)) if side else None
-        )
+        self._thread = ThreadPool(1)
+        if side:
+            self._thread.submit(torch.cuda.set_device, device)
         self._task = functools.partial(_fetch, pairs, device, side)
         self._coming = deque(self._thread.submit(self._task) for _ in range(depth))
 
@@ -92,4 +93,4 @@ class Prefetcher:
         return self._coming.popleft().result()()
 
     def close(self) -> None:
-        self._thread.shutdown(cancel_futures=True)
+        self._thread.shutdown()
