@@ -27,9 +27,11 @@ class OpenShard(Shard):
     def held(self):
         return self.most_held
 
-    def _prune(self, highest):
-        self.most_held = max(getattr(self, "most_held", 0), sum(map(len, self.keys().values())))
-        return super()._prune(highest)
+    def keys(self):
+        """The shard asks for them whenever it is about to thin what it holds."""
+        keys = super().keys()
+        self.most_held = max(getattr(self, "most_held", 0), sum(map(len, keys.values())))
+        return keys
 
 
 class OpenGameShard(OpenShard):

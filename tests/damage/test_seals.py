@@ -137,9 +137,12 @@ def test_a_sealed_file_of_100_gb_is_read_without_a_pass_through_it(encoded, game
     ends = [len(content), *range(3 * MIB, size + 1, MIB)]
     sums = [xxhash.xxh3_64_intdigest(content), *[0] * (len(ends) - 1)]
     (path := tmp_path / "huge.binpack").write_bytes(content)
-    os.truncate(path, size)  # A hole, which takes no space.
-    Seal(np.array(ends), np.array(sums, np.uint64)).save(str(path))
-    assert entries_of([next(dp.read(path, threads=1))[: len(games)]]) == games
+    try:
+        os.truncate(path, size)  # A hole, which takes no space here, but would in a copy of the folder.
+        Seal(np.array(ends), np.array(sums, np.uint64)).save(str(path))
+        assert entries_of([next(dp.read(path, threads=1))[: len(games)]]) == games
+    finally:
+        os.truncate(path, 0)
 
 
 def test_the_written_seal_is_the_documented_one(encoded, sealed):

@@ -5,7 +5,6 @@ import signal
 import subprocess
 import sys
 import tempfile
-import time
 
 import pytest
 import zstandard
@@ -137,7 +136,6 @@ def test_an_interrupted_run_leaves_no_output(number, tmp_path):
         while len(names(tmp_path)) < 3:
             run.stdin.write(plain_text(GAMES).encode())
             run.stdin.flush()
-        time.sleep(0.2)
         run.send_signal(number)
         assert run.wait(60) == 128 + number
         assert b"Traceback" not in run.stderr.read()

@@ -12,11 +12,6 @@ from tests.platforms import NOT_FOUND, needs, needs_named_pipes
 pytestmark = pytest.mark.filterwarnings("ignore::datapipe.errors.DataWarning")
 
 
-@pytest.fixture(autouse=True)
-def brief_timing(monkeypatch):
-    monkeypatch.setattr("datapipe.jobs.bench.run._TIMED_SECONDS", 0.02)
-
-
 @pytest.fixture
 def bench(command):
     def run(*arguments):
