@@ -29,7 +29,7 @@ from datapipe.analysis.trees.bins import Bins
 from datapipe.analysis.trees.boosting import Booster, TreeWorker
 from datapipe.analysis.trees.features import SQUARES, features_of
 from datapipe.analysis.trees.forest import predict
-from datapipe.analysis.trees.histograms import Settings
+from datapipe.analysis.trees.histograms import TreeSettings
 from datapipe.board.positions import rows_of
 from datapipe.board.record import Rows
 from datapipe.cluster.engine import open_engine
@@ -43,7 +43,7 @@ def their_kmeans(centres: np.ndarray) -> KMeans:
 
 
 def our_trees(
-    parts: list[tuple[np.ndarray, np.ndarray]], settings: Settings, finder: str = "servers", threads: int = 1
+    parts: list[tuple[np.ndarray, np.ndarray]], settings: TreeSettings, finder: str = "servers", threads: int = 1
 ) -> tuple[Bins, np.ndarray, np.ndarray]:
     """The bins, splits and leaves, from a worker for each part's features and targets."""
     workers = [Role("worker", 0, number) for number in range(len(parts))]
@@ -66,7 +66,7 @@ def their_matrix(values: np.ndarray) -> sparse.csr_matrix:
 
 
 def their_trees(
-    matrix: sparse.csr_matrix, targets: np.ndarray, settings: Settings, threads: int = 1
+    matrix: sparse.csr_matrix, targets: np.ndarray, settings: TreeSettings, threads: int = 1
 ) -> xgboost.Booster:
     options = {"tree_method": "hist", "base_score": 0, "nthread": threads, "max_depth": settings.depth}
     options |= {"eta": settings.rate, "alpha": settings.l1, "lambda": settings.l2}
@@ -106,7 +106,7 @@ def bench_kmeans(path: str, rows: Rows, arguments: argparse.Namespace) -> None:
 
 
 def bench_trees(rows: Rows, arguments: argparse.Namespace) -> None:
-    rows, settings, threads = rows[: arguments.tree_positions], Settings(), arguments.threads
+    rows, settings, threads = rows[: arguments.tree_positions], TreeSettings(), arguments.threads
     held = held_out(rows, 0.2)
     train, test = (rows[part & judged(rows)] for part in (~held, held))
     targets, truth = (squashed(dp.Positions(part).score) for part in (train, test))

@@ -8,7 +8,7 @@ from datapipe.analysis import audit, clusters, survival
 from datapipe.analysis.options import SurveyOptions
 from datapipe.analysis.shard import Shard
 from datapipe.analysis.survey import survey
-from datapipe.analysis.trees.histograms import Settings
+from datapipe.analysis.trees.histograms import TreeSettings
 from datapipe.cluster.engine import open_engine
 from tests.analysis.datasets import joined, rows_in, write
 from tests.ray_nodes import two_nodes
@@ -59,7 +59,7 @@ def test_shards_without_a_segment_change_nothing(small, analyse):
 
 @pytest.mark.parametrize("analyse", [*ANALYSES, functools.partial(ANALYSES[1], find_splits="workers")])
 def test_two_ray_nodes_give_the_same_report_and_model(three_files, on_ray, analyse, monkeypatch):
-    monkeypatch.setattr("datapipe.analysis.labels.analysis.Settings", functools.partial(Settings, rounds=3))
+    monkeypatch.setattr("datapipe.analysis.labels.analysis.TreeSettings", functools.partial(TreeSettings, rounds=3))
     assert analyse(three_files, shards=2, engine=on_ray) == analyse(three_files)
 
 

@@ -9,7 +9,7 @@ from datapipe.analysis.trees import features
 from datapipe.analysis.trees.bins import make_bins
 from datapipe.analysis.trees.features import SQUARES, features_of
 from datapipe.analysis.trees.forest import predict
-from datapipe.analysis.trees.histograms import Settings
+from datapipe.analysis.trees.histograms import TreeSettings
 from datapipe.board.positions import rows_of
 from tests.analysis.datasets import joined
 from tools.bench_analysis import our_trees, their_matrix, their_trees
@@ -22,7 +22,7 @@ def problem(rows):
 
 @pytest.mark.parametrize(
     "settings",
-    [Settings(rounds=12), Settings(rounds=8, depth=4, rate=0.5, min_child_weight=900, l1=60, l2=300, bins=8)],
+    [TreeSettings(rounds=12), TreeSettings(rounds=8, depth=4, rate=0.5, min_child_weight=900, l1=60, l2=300, bins=8)],
 )
 def test_on_the_same_bins_predictions_equal_xgboosts(games, settings):
     tiles, targets = problem(joined(games[:450]))  # More rows than a packed sum can take at once.
@@ -38,8 +38,8 @@ def test_on_the_same_bins_predictions_equal_xgboosts(games, settings):
 
 def test_with_its_own_bins_the_holdout_error_is_within_2_percent_of_xgboosts(games):
     (tiles, targets), (held, truth) = problem(joined(games[:700])), problem(joined(games[700:1400]))
-    _, *forest = our_trees([(tiles, targets)], Settings())
-    theirs = their_trees(their_matrix(untiled(tiles, len(targets))), targets, Settings())
+    _, *forest = our_trees([(tiles, targets)], TreeSettings())
+    theirs = their_trees(their_matrix(untiled(tiles, len(targets))), targets, TreeSettings())
     guesses = predict(held, *forest)[: len(truth)], theirs.inplace_predict(their_matrix(untiled(held, len(truth))))
     errors = [np.sqrt(np.mean((guess - truth) ** 2)) for guess in guesses]
     assert errors[0] < 1.02 * errors[1] < 0.6 * truth.std()
@@ -47,7 +47,7 @@ def test_with_its_own_bins_the_holdout_error_is_within_2_percent_of_xgboosts(gam
 
 @pytest.mark.parametrize(("workers", "finder", "threads"), [(1, "workers", 3), (3, "servers", 1), (7, "workers", 1)])
 def test_workers_threads_and_who_finds_the_splits_do_not_change_the_trees(games, workers, finder, threads):
-    rows, settings = joined(games[:500]), Settings(rounds=3)
+    rows, settings = joined(games[:500]), TreeSettings(rounds=3)
     _, *alone = our_trees([problem(rows)], settings)
     _, *spread = our_trees([problem(rows[n::workers].copy()) for n in range(workers)], settings, finder, threads)
     assert all(map(np.array_equal, alone, spread))

@@ -12,7 +12,7 @@ from datapipe.analysis.options import AuditOptions
 from datapipe.analysis.survey import Survey, survey
 from datapipe.analysis.trees.boosting import Booster
 from datapipe.analysis.trees.features import SQUARES
-from datapipe.analysis.trees.histograms import Settings
+from datapipe.analysis.trees.histograms import TreeSettings
 from datapipe.files.source import Sources
 from datapipe.jit.compile import Float64Array, Int64Array
 
@@ -35,7 +35,7 @@ def _check(data: Survey) -> None:
 def _cross_fit(data: Survey, factors: Float64Array, finder: str) -> tuple[Int64Array, Float64Array]:
     """Have each fold judged by trees that never saw it. Give the average of the two sets of trees."""
     data.map("correct", factors)
-    booster, forests = Booster(data.engine, data.shards, Settings(), finder), []
+    booster, forests = Booster(data.engine, data.shards, TreeSettings(), finder), []
     for fold in (0, 1):
         data.map("train_without", fold)
         forests.append(booster.fit(booster.bins(SQUARES)))

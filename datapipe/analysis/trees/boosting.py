@@ -15,7 +15,7 @@ from datapipe.analysis.trees.forest import NO_SPLIT, add_leaves, add_trees
 from datapipe.analysis.trees.histograms import (
     Choice,
     Range,
-    Settings,
+    TreeSettings,
     best_of,
     choose,
     fill_histograms,
@@ -60,7 +60,7 @@ class TreeWorker(Threaded):
             sums += other
         return [np.concatenate([sums[:, a:b], sums[:, -1:]], axis=1) for a, b in itertools.pairwise(self._cuts)]
 
-    def choose(self, settings: Settings, *ranges: Range) -> Choice:
+    def choose(self, settings: TreeSettings, *ranges: Range) -> Choice:
         return best_of([choose(held, settings) for held in ranges])
 
     def add_tree(self, splits: Int64Array, leaves: Float64Array) -> None:
@@ -81,7 +81,7 @@ class TreeServer:
         self._held = self._held._replace(sums=sums)
         return self._held
 
-    def choose(self, settings: Settings, nodes: Int64Array | None, *pushed: Int64Array) -> Choice:
+    def choose(self, settings: TreeSettings, nodes: Int64Array | None, *pushed: Int64Array) -> Choice:
         return choose(self._take(nodes, pushed), settings)
 
     def deal(self, hands: int, nodes: Int64Array | None, *pushed: Int64Array) -> list[Range]:
@@ -92,7 +92,7 @@ class TreeServer:
 class Booster:
     """The coordinator. Its workers have been told what to `train_on`."""
 
-    def __init__(self, engine: Engine, workers: list[Role], settings: Settings, finder: str = "servers") -> None:
+    def __init__(self, engine: Engine, workers: list[Role], settings: TreeSettings, finder: str = "servers") -> None:
         self._engine, self._workers, self._settings, self._finder = engine, workers, settings, finder
         self._servers = [Role("tree server", 0, number) for number in range(-(-len(workers) // 2))]
 

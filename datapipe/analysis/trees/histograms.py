@@ -24,7 +24,7 @@ _LEAST_GAIN = 1e-6
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Settings:
+class TreeSettings:
     rounds: int = 30
     depth: int = 6
     rate: float = 0.3
@@ -148,7 +148,7 @@ def _choose(sums: Int64Cube, tops: BoolArray, least: float, l1: float, l2: float
         choice.children[node, 1, 0], choice.children[node, 1, 1] = best_gradient, best_hessian
 
 
-def choose(held: Range, settings: Settings) -> Choice:
+def choose(held: Range, settings: TreeSettings) -> Choice:
     nodes = len(held.sums)
     choice = Choice(np.empty(nodes), np.empty(nodes, np.int64), np.empty((nodes, 2, 2), np.int64))
     penalties = float(max(settings.min_child_weight, 1)), float(settings.l1), float(settings.l2)
@@ -164,6 +164,6 @@ def best_of(choices: list[Choice]) -> Choice:
     return Choice(worths[winners], slots[winners], children[winners])
 
 
-def leaf_values(sums: Int64Array, settings: Settings) -> Float64Array:
+def leaf_values(sums: Int64Array, settings: TreeSettings) -> Float64Array:
     pull = np.sign(sums[:, 0]) * np.maximum(np.abs(sums[:, 0]) / ONE - settings.l1, 0)
     return -settings.rate * pull / (np.maximum(sums[:, 1], 1) + settings.l2)
