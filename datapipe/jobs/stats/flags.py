@@ -15,18 +15,18 @@ _FEWEST_CLEAR = 10
 _SIDES_APART = 0.25
 
 
-class Finding(NamedTuple):
+class Concern(NamedTuple):
     share: float
     message: str
     advice: str
 
 
-def _placeholder_zeros(summary: Summary) -> Finding | None:
+def _placeholder_zeros(summary: Summary) -> Concern | None:
     count = summary["placeholder_zeros"]
     if count < max(_FEWEST_ZEROS, _ZEROS * summary["positions"]):
         return None
     share = count / summary["positions"]
-    return Finding(
+    return Concern(
         share,
         f"{count:,} positions ({share:.1%}) have a score of 0 that looks like a placeholder: "
         "it follows a score beyond 100 in a decided game.",
@@ -34,7 +34,7 @@ def _placeholder_zeros(summary: Summary) -> Finding | None:
     )
 
 
-def _contradicting_scores(summary: Summary) -> Finding | None:
+def _contradicting_scores(summary: Summary) -> Concern | None:
     clear = summary["clear_scores"]
     sides = clear["white"], clear["black"]
     count, contrary = (sum(side[name] for side in sides) for name in ("positions", "contrary"))
@@ -57,15 +57,15 @@ def _contradicting_scores(summary: Summary) -> Finding | None:
         )
     else:
         advice = "The results may belong to other games, or the play is very weak. `datapipe audit` lists the worst."
-    return Finding(share, f"{message}.", advice)
+    return Concern(share, f"{message}.", advice)
 
 
-def _duplicates(summary: Summary) -> Finding | None:
+def _duplicates(summary: Summary) -> Concern | None:
     count = summary["duplicates"]
     if count <= _DUPLICATES * summary["positions"]:
         return None
     share, about = count / summary["positions"], "An estimated " * summary["duplicates_estimated"]
-    return Finding(
+    return Concern(
         share,
         f"{about}{count:,} of the positions ({share:.1%}) repeat an earlier one.",
         "Games that share openings repeat some. Check that no data was added twice; "
@@ -73,7 +73,7 @@ def _duplicates(summary: Summary) -> Finding | None:
     )
 
 
-_CHECKS: dict[str, Callable[[Summary], Finding | None]] = {
+_CHECKS: dict[str, Callable[[Summary], Concern | None]] = {
     "placeholder_zeros": _placeholder_zeros,
     "contradicting_scores": _contradicting_scores,
     "duplicates": _duplicates,
