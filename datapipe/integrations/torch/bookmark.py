@@ -7,7 +7,7 @@ from datapipe.integrations.worker_files import WorkerFiles
 _NAME = "history"
 
 
-class Place(NamedTuple):
+class PassPlace(NamedTuple):
     """A step of a pass. It is `skip` batches after a stream's state, or after the stream's start."""
 
     step: int
@@ -18,16 +18,16 @@ class Place(NamedTuple):
 class History(NamedTuple):
     """The latest places of a pass."""
 
-    places: list[Place]  # The last is where reading has got to.
+    places: list[PassPlace]  # The last is where reading has got to.
     loaded: bool = False  # From a state dict, so the next pass finishes the one that was cut off.
     worker_began: int | None = None  # The step, if a worker is reading and so is ahead of the training loop.
 
-    def at(self, step: int) -> Place | None:
+    def at(self, step: int) -> PassPlace | None:
         """None if the places do not reach it."""
         if not self.places[0].step <= step <= self.places[-1].step:
             return None
         place = next(place for place in reversed(self.places) if place.step <= step)
-        return Place(step, place.stream, place.skip + step - place.step)
+        return PassPlace(step, place.stream, place.skip + step - place.step)
 
 
 class Bookmark:
@@ -44,7 +44,7 @@ class Bookmark:
         if written is None:
             return self._history
         places, *rest = written
-        return History([Place(*place) for place in places], *rest)
+        return History([PassPlace(*place) for place in places], *rest)
 
     def write(self, history: History, *, in_worker: bool) -> None:
         self._history = history

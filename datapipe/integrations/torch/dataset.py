@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from datapipe import checks
 from datapipe.integrations.pytorch import Device, Prefetcher, distributed_ranks, torch, worker_id
 from datapipe.integrations.state_dicts import check_state
-from datapipe.integrations.torch.bookmark import Bookmark, History, Place
+from datapipe.integrations.torch.bookmark import Bookmark, History, PassPlace
 from datapipe.runtime.pool import thread_count
 from datapipe.stream.batch import Batch, MoverBatch
 from datapipe.stream.iterator import Batches
@@ -70,8 +70,8 @@ class Dataset(torch.utils.data.IterableDataset[Any]):
         self._steps = None if steps is None else checks.whole_number("steps", steps, 1)
         self._device = None if device is None else torch.device(device)
         self._ranks = 0, 1
-        self._bookmark = Bookmark(History([Place(0, None)]))
-        self._now: Callable[[], Place] | None = None  # While this process reads: after the last batch handed over.
+        self._bookmark = Bookmark(History([PassPlace(0, None)]))
+        self._now: Callable[[], PassPlace] | None = None  # While this process reads: after the last batch handed over.
 
     def __len__(self) -> int:
         if self._steps is None:
@@ -113,11 +113,11 @@ class Dataset(torch.utils.data.IterableDataset[Any]):
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """The next pass gives the rest of the state's pass. It is also when the stream checks that the state fits."""
-        check_state(state, "Dataset", VERSION, Place._fields)
+        check_state(state, "Dataset", VERSION, PassPlace._fields)
         step, skip = (checks.whole_number(f"the state's {name}", state[name], 0) for name in ("step", "skip"))
         self._now = None
         if not worker_id():
-            self._write(History([Place(step, copy.deepcopy(state["stream"]), skip)], loaded=True))
+            self._write(History([PassPlace(step, copy.deepcopy(state["stream"]), skip)], loaded=True))
 
     def _history(self) -> History:
         history = self._bookmark.read(in_worker=worker_id() is not None)
@@ -149,8 +149,8 @@ class Dataset(torch.utils.data.IterableDataset[Any]):
         """Without a device, a state is made only when it is asked for."""
         step, state = 0, None
 
-        def now() -> Place:
-            return Place(step, state or batches.state())
+        def now() -> PassPlace:
+            return PassPlace(step, state or batches.state())
 
         with contextlib.ExitStack() as stack:
             items: Iterator[tuple[Any, Any]] = ((_tensors(batch), None) for batch in batches)
@@ -170,11 +170,11 @@ class Dataset(torch.utils.data.IterableDataset[Any]):
                         self._now = None
                         self._write(history)
 
-    def _read_in_worker(self, batches: Batches, steps: Iterator[int], start: Place) -> Iterator[Any]:
+    def _read_in_worker(self, batches: Batches, steps: Iterator[int], start: PassPlace) -> Iterator[Any]:
         """A worker may be ended at any time, so its history is up to date before each batch leaves."""
         places = [start]
         for step, batch in zip(steps, batches, strict=False):
-            place = Place(step, batches.state())
+            place = PassPlace(step, batches.state())
             if step - places[-1].step == _HISTORY_STEPS:
                 places = [places[-1], place]
             self._write(History([*places, place], worker_began=start.step))
