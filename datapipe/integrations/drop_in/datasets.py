@@ -7,7 +7,7 @@ from typing import Any, ClassVar, TypeGuard
 
 from datapipe import checks
 from datapipe.integrations.drop_in.providers import Provider, SparseBatchProvider
-from datapipe.integrations.drop_in.reader import VERSION, Reader, checked_provider_state, first_state
+from datapipe.integrations.drop_in.reader import VERSION, BatchReader, checked_provider_state, first_state
 from datapipe.integrations.drop_in.seeds import DefaultSeed
 from datapipe.integrations.drop_in.tensors import Tensors, feature_name
 from datapipe.integrations.nnue_config import DataloaderDDPConfig, DataloaderSkipConfig
@@ -45,7 +45,7 @@ class SparseBatchDataset(torch.utils.data.IterableDataset[Tensors]):
         self.device: Device = "cpu"
         self._default_seed, self._next_order = DefaultSeed(), 0
         self._was_used = False  # Whether it has opened an iterator or loaded a state.
-        self._readers: list[Reader] = []  # Of the latest iterator, and of earlier ones that may still be in use.
+        self._readers: list[BatchReader] = []  # Of the latest iterator, and of earlier ones that may still be in use.
         self._loaded: list[dict[str, Any]] = []  # The states from which the next iterators go on.
         self._loaded_by: int | None = None  # A worker's id.
         self._files = WorkerFiles()
@@ -120,8 +120,8 @@ class SparseBatchDataset(torch.utils.data.IterableDataset[Tensors]):
             raise ValueError(_NO_WORKERS.format("they cannot go on from a state that their parent has loaded"))
         return self._provider(state)
 
-    def _new_reader(self) -> Reader:
-        return Reader(
+    def _new_reader(self) -> BatchReader:
+        return BatchReader(
             feature_name(self.feature_set),
             self.filenames,
             self.batch_size,

@@ -7,7 +7,7 @@ import numpy as np
 
 from datapipe.board.record import NO_SCORE
 from datapipe.errors import DataError
-from datapipe.integrations.drop_in.reader import Reader, first_state
+from datapipe.integrations.drop_in.reader import BatchReader, first_state
 from datapipe.integrations.drop_in.seeds import DefaultSeed
 from datapipe.integrations.drop_in.tensors import Tensors, feature_name, tensors_of
 from datapipe.integrations.nnue_config import DataloaderDDPConfig, DataloaderSkipConfig
@@ -18,7 +18,7 @@ from datapipe.io.paths import PathLike
 class Provider:
     """What both providers share."""
 
-    _reader: Reader
+    _reader: BatchReader
 
     def __iter__(self) -> Self:
         return self
@@ -51,7 +51,7 @@ class FenBatchProvider(Provider):
     ) -> None:
         if batch_size is None:
             raise ValueError("FenBatchProvider needs a batch_size")
-        self._reader = Reader(
+        self._reader = BatchReader(
             None, [filename], batch_size, cyclic, num_workers, config, ddp_config, seed, DefaultSeed()
         )
         self._reader.open(first_state(0))
@@ -76,11 +76,11 @@ class SparseBatchProvider(Provider):
         device: Device = "cpu",
         *,
         seed: int | None = None,
-        _opened: Reader | None = None,
+        _opened: BatchReader | None = None,
     ) -> None:
         self.filenames, self.use_pinned_memory, self.device = filenames, use_pinned_memory, device
         features = feature_name(feature_set)
-        self._reader = _opened or Reader(
+        self._reader = _opened or BatchReader(
             features, filenames, batch_size, cyclic, num_workers, config, ddp_config, seed, DefaultSeed()
         )
         if not _opened:

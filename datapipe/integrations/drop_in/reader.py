@@ -44,7 +44,7 @@ def _seed_in(stream_state: Any) -> int:
         raise ValueError(f"the state is damaged: {error!r}") from None
 
 
-class Reader:
+class BatchReader:
     """It is apart from the provider so that a dataset can tell where a dropped one was."""
 
     def __init__(
