@@ -31,7 +31,7 @@ from datapipe.jit.bits import mix, shr
 from datapipe.jit.compile import Int64Array, compile_kernels, kernel, routine
 from datapipe.jobs.play.accumulators import Weights
 from datapipe.jobs.play.draws import FIFTY_MOVES, lacks_material, repetitions
-from datapipe.jobs.play.search import MAX_HEIGHT, Workspace, append_position, search, workspace
+from datapipe.jobs.play.search import MAX_HEIGHT, SearchMemory, append_position, search, workspace
 from datapipe.runtime.pool import give_up_if_stopped
 
 ENDINGS = ("checkmate", "insufficient material", "stalemate", "fifty moves", "threefold repetition")
@@ -51,7 +51,7 @@ class Opening(NamedTuple):
 
 class Player(NamedTuple):
     weights: Weights
-    work: Workspace
+    work: SearchMemory
 
 
 class Game(NamedTuple):

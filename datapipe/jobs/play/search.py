@@ -61,7 +61,7 @@ _FRAME = np.dtype([(name, np.int64) for name in ("alpha", "beta", "best", "best_
 Frames: TypeAlias = Annotated[NDArray[Any], numba.from_dtype(_FRAME)[::1]]
 
 
-class Workspace(NamedTuple):
+class SearchMemory(NamedTuple):
     frames: Frames
     moves: Int64Table
     accumulators: Int32Table
@@ -71,8 +71,8 @@ class Workspace(NamedTuple):
     """How much each quiet move has cut off, by mover, piece and destination."""
 
 
-def workspace(weights: Weights) -> Workspace:
-    return Workspace(
+def workspace(weights: Weights) -> SearchMemory:
+    return SearchMemory(
         np.zeros(MAX_HEIGHT + 1, _FRAME),
         np.empty((MAX_HEIGHT + 1, MAX_MOVES), np.int64),
         np.empty((2 * MAX_HEIGHT + 2, len(weights.feature_bias)), np.int32),
@@ -95,7 +95,7 @@ def _history_index(board: Board, move: int) -> int:
 
 
 @inline
-def _priority(work: Workspace, board: Board, move: int) -> int:
+def _priority(work: SearchMemory, board: Board, move: int) -> int:
     """Captures go by the most valuable victim and then the least valuable attacker, and quiet moves by history."""
     gain = type_at(board, destination_of(move)) if is_capture(board, move) else int(kind_of(move) == EN_PASSANT)
     gain += promotion_of(move) + 1 if kind_of(move) == PROMOTION else 0
@@ -105,7 +105,7 @@ def _priority(work: Workspace, board: Board, move: int) -> int:
 
 
 @inline
-def _open_node(weights: Weights, work: Workspace, line: Rows, row: int, height: int, depth: int) -> int:
+def _open_node(weights: Weights, work: SearchMemory, line: Rows, row: int, height: int, depth: int) -> int:
     """The node's score if it needs no search. Otherwise list its moves: past `depth`, only the tactical ones."""
     frame, board, clock = work.frames[height], load_board(line, row), load_label(line, row).clock
     checked = in_check(board, board.turn)
@@ -132,7 +132,7 @@ def _open_node(weights: Weights, work: Workspace, line: Rows, row: int, height: 
 
 
 @inline
-def _take_move(work: Workspace, height: int) -> int:
+def _take_move(work: SearchMemory, height: int) -> int:
     """Remove the untried move with the highest priority from the node's list."""
     frame, moves = work.frames[height], work.moves[height]
     chosen, highest = 0, moves[0]
@@ -144,7 +144,7 @@ def _take_move(work: Workspace, height: int) -> int:
 
 
 @inline
-def _record_score(work: Workspace, board: Board, height: int, depth: int, score: int) -> None:
+def _record_score(work: SearchMemory, board: Board, height: int, depth: int, score: int) -> None:
     """Give a node the score of the move that it has just tried."""
     frame = work.frames[height]
     if score > frame.best:
@@ -158,7 +158,7 @@ def _record_score(work: Workspace, board: Board, height: int, depth: int, score:
 
 
 @routine
-def _alpha_beta(weights: Weights, work: Workspace, line: Rows, root: int, depth: int, limit: int) -> int:
+def _alpha_beta(weights: Weights, work: SearchMemory, line: Rows, root: int, depth: int, limit: int) -> int:
     """Leave the best of the root's fully searched moves in its frame, and return the nodes visited."""
     frames, height, nodes = work.frames, 0, 0
     frames[0].alpha, frames[0].beta = -_INFINITY, _INFINITY
@@ -189,7 +189,7 @@ def _alpha_beta(weights: Weights, work: Workspace, line: Rows, root: int, depth:
 
 
 @routine
-def search(weights: Weights, work: Workspace, line: Rows, root: int, limit: int) -> tuple[int, int, int]:
+def search(weights: Weights, work: SearchMemory, line: Rows, root: int, limit: int) -> tuple[int, int, int]:
     """The best move, its score for the mover, and the nodes visited. Nothing is kept from an earlier search.
 
     There is no move if the limit was reached before any had a score.
