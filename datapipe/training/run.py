@@ -34,7 +34,7 @@ from datapipe.training.start import Mode, fresh_start, initialised_start, resume
 from datapipe.training.stopping import Stopped, StopRequest, deferred_sigterm
 from datapipe.training.trainer import SoloTrainer, Trainer
 
-Progress = Callable[[int, dict[str, Any]], None]
+StepListener = Callable[[int, dict[str, Any]], None]
 
 
 def _trainer(job: TrainingJob, start: Checkpoint, mode: Mode, engine: Engine | None, stop: StopRequest) -> Trainer:
@@ -67,7 +67,7 @@ class _Run:
         folder: Folder,
         start: Checkpoint,
         validation: Validation | None,
-        progress: Progress | None,
+        progress: StepListener | None,
     ) -> None:
         self._job, self._folder, self._validation, self._progress = job, folder, validation, progress
         self.saved = start
@@ -148,7 +148,7 @@ def train(
     init: PathLike | None = None,
     resume: bool = False,
     force: bool = False,
-    progress: Progress | None = None,
+    progress: StepListener | None = None,
     validation: Positions | None = None,
     quantisation: Quantisation | None = None,
 ) -> dict[str, Any]:
