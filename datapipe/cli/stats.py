@@ -58,6 +58,13 @@ def _print_counts(report: dict[str, Any]) -> None:
     print(f"{counted(report['chains'], 'chain')} of moves, with {lengths}.")
 
 
+def _print_pawns(sources: list[dict[str, Any]]) -> None:
+    if any(source["pawn"] for source in sources):
+        print("\nWhat a pawn is worth in each source's scores, fitted to the results:")
+        print_table((f"  {source['path']}", f"pawn = {source['pawn'] or 'unknown'}") for source in sources)
+        print()
+
+
 def _print_flags(flags: list[dict[str, Any]]) -> None:
     """The worst files of each kind, and each piece of advice once."""
     if not flags:
@@ -82,6 +89,7 @@ def run(arguments: argparse.Namespace) -> int:
         print_json(report)
         return 0
     _print_counts(report)
+    _print_pawns(report["sources"])
     if report["positions"]:
         print("Scores and results below are the mover's. Each bin is named by its value nearest to 0.")
     for histogram in stats_histograms(report):

@@ -60,6 +60,12 @@ class DataFile:
         self._measured: int | None = None
         self._known_line = 0, 1  # An offset and its line, from which to count on.
 
+    def reopened(self) -> "DataFile":
+        """The same file, to be read apart from this one. The two together warn of doubtful text only once."""
+        again = DataFile(self.path, self.source, Arena(), use_seal=self.seal is not None)
+        again.name, again._doubts = self.name, self._doubts
+        return again
+
     def _identify(self, name: str) -> tuple[str, str]:
         """The format and the compression. The format of `games.zip` is that of the file in it."""
         if name.lower().endswith(".zip") and not (self.source.format or has_known_suffix(name) or self.is_pipe):

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass, fields
 from typing import TypeAlias
 
+from datapipe import checks
 from datapipe.formats.options import ReadOptions
 from datapipe.formats.table import check_format_name, has_known_suffix
 from datapipe.io.paths import PathLike, expand
@@ -22,6 +23,8 @@ class Source(ReadOptions):
     """Overrides the suffix: `"bullet"`, or `"plain.zst"` for a compressed pipe."""
     where: str | None = None
     """Keeps only the positions that this expression is true of: `"abs(score) < 2000"`."""
+    pawn: float | str = 208
+    """What a pawn is worth in its scores, after `score_scale`, or `"fit"`. Only the rule `result_mismatch` uses it."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.path, str | os.PathLike):
@@ -31,6 +34,15 @@ class Source(ReadOptions):
         if self.format is not None:
             check_format_name(self.format)
         object.__setattr__(self, "where", checked_where(self.where))
+        if isinstance(self.pawn, str) and self.pawn != "fit":
+            raise ValueError(f'pawn must be a number or "fit", not {self.pawn!r}')
+        if self.pawn != "fit":
+            checks.number("pawn", self.pawn, 1, 32000)
+
+    @property
+    def name(self) -> str:
+        """The path for a message, without the tokens that a URL may hold."""
+        return shown(os.fspath(self.path))
 
     def paths(self) -> list[str]:
         """The file itself, or in sorted order a pattern's files, or those in a folder that are named like data."""
@@ -41,7 +53,7 @@ class Source(ReadOptions):
 
     def __repr__(self) -> str:
         """Without the tokens that a URL may hold."""
-        options = {"path": shown(os.fspath(self.path))}
+        options = {"path": self.name}
         options |= {field.name: getattr(self, field.name) for field in fields(self) if field.name != "path"}
         return f"Source({', '.join(f'{name}={value!r}' for name, value in options.items())})"
 

@@ -57,6 +57,7 @@ class SkipOptions(CommandOptions):
         "a preset (default, heavy, viriformat, viriformat=FILE, none), single rules, or both: heavy,random=3",
         "RULES",
     )
+    pawn: float | str = option(208, "a pawn's worth in the inputs' scores, for result_mismatch; or fit", "N")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,11 +1,15 @@
 """The skip rules and the match for files: rows in, and the kept ones out in the same order."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from datapipe.board.measures import PAWN_VALUE
 from datapipe.board.record import Rows, fields
+from datapipe.files.file import DataFile
+from datapipe.files.pawn import pawns_by_source
+from datapipe.files.scan import Block
 from datapipe.io.damage import warn
 from datapipe.rules.skip import Skip, as_skip
 from datapipe.runtime.arena import Arena
@@ -23,16 +27,38 @@ from datapipe.stream.window_maker import BUFFER_ROWS
 
 class Filter:
     def __init__(
-        self, *, skip: Skip | str | None, match: Match | str | None, where: str | None = None, seed: int = 0
+        self,
+        *,
+        skip: Skip | str | None,
+        match: Match | str | None,
+        where: str | None = None,
+        seed: int = 0,
+        files: Sequence[DataFile] = (),  # Those that the rows come from, for their sources' pawns.
     ) -> None:
         self._match, self._seed = as_match(match), seed
         if self._match and self._match.mode != "pick":
             raise ValueError("a file cannot hold weights, so its match must pick")
         options = StreamOptions("-", features=None, skip=skip, match=match, where=where, seed=seed)
-        self._rules = rules = RuleFilter(options, {}, 1, rule_names([options]), Arena())
+        self._pawns, arena = pawns_by_source(files if as_skip(skip).result_mismatch else ()), Arena()
+        self._rules_by_pawn = {
+            pawn: RuleFilter(options, {}, 1, rule_names([options]), arena, [pawn])
+            for pawn in set(self._pawns.values()) or [PAWN_VALUE]
+        }
+        self._rules = rules = next(iter(self._rules_by_pawn.values()))
         rules.compile()
         self._progress = Progress.start(feeds=1, sources=1, rules=len(rules.names), bins=rules.key.size)
         self._matcher = self._match and Matcher(self._match, as_skip(skip), self._progress)
+
+    @property
+    def has_several_pawns(self) -> bool:
+        return len(self._rules_by_pawn) > 1
+
+    def following(self, blocks: Iterable[Block]) -> Iterator[Block]:
+        """With several pawns, pass a scan's blocks through this and then, unmixed, to `survey` or `apply`."""
+        for block in blocks:
+            if self.has_several_pawns:
+                self._rules = self._rules_by_pawn[self._pawns[block.file.source]]
+            yield block
 
     def survey(self, blocks: Iterable[Rows]) -> None:
         """Count the bins of the very blocks that `apply` will get. The match is then exact however they are sorted."""

@@ -14,6 +14,7 @@ from datapipe.files.file import compile_decoders
 from datapipe.io.damage import warn
 from datapipe.jit.compile import compile_kernels
 from datapipe.jit.precompile import compiling_meanwhile
+from datapipe.rules.skip import as_skip
 from datapipe.runtime.arena import Arena
 from datapipe.runtime.pool import ThreadPool, thread_count
 from datapipe.sampling.draws import draw_into
@@ -27,6 +28,7 @@ from datapipe.stream.matching.sampler import compile_matching
 from datapipe.stream.options import StreamOptions, stage_streams
 from datapipe.stream.progress import Progress, Tally
 from datapipe.stream.reading.mixer import Reading
+from datapipe.stream.reading.pawns import scale_warnings, stage_pawns
 from datapipe.stream.reading.rule_filter import RuleFilter, rule_names
 from datapipe.stream.reading.sources import OpenSources
 from datapipe.stream.report import report
@@ -79,10 +81,10 @@ class Batches:
                 )
         self._source_names, self._matches = sources.names, [as_match(stage.match) for stage in stages]
         names = rule_names(stages)
-        rule_filters = [
-            RuleFilter(stage, of_stage.sources, len(sources.names), names, arena)
-            for stage, of_stage in zip(stages, sources.stages, strict=True)
-        ]
+        rule_filters = []
+        for stage, of_stage in zip(stages, sources.stages, strict=True):
+            pawns = stage_pawns(of_stage, as_skip(stage.skip), len(sources.names))
+            rule_filters.append(RuleFilter(stage, of_stage.sources, len(sources.names), names, arena, pawns))
 
         self._shape = states.Shape(
             sources.feed_count, len(sources.names), names, [one.key.size for one in rule_filters]
@@ -100,6 +102,8 @@ class Batches:
 
         filler = filler or Filler.of(stream)
         _compile(sources, rule_filters, filler, threads)
+        if state is None and rank == 0:  # So that a run says it once.
+            warn(scale_warnings(sources))
         pool = ThreadPool(threads)
         readings = [Reading(*parts, pool) for parts in zip(stages, sources.stages, rule_filters, strict=True)]
         windows = staged_windows(

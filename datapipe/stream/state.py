@@ -12,6 +12,7 @@ import xxhash
 from datapipe.errors import DataWarning
 from datapipe.features.sets import feature_encoder
 from datapipe.files.identity import answers_hash, function_identity
+from datapipe.files.source import Source
 from datapipe.rules.keys import Key
 from datapipe.rules.own import identity
 from datapipe.rules.skip import NNUE_PYTORCH_RULES, VIRIFORMAT_RULES, as_skip, viriformat_changes
@@ -54,6 +55,8 @@ def _options(stream: StreamOptions) -> dict[str, Any]:
     options |= {f"skip.{name}": np.array(getattr(skip, name)).tolist() for name in NNUE_PYTORCH_RULES}
     options["skip.rules"] = [[name, identity(rule)] for name, rule in dict(skip.rules).items()]
     options["skip.rules"] += [[name, np.array(value).tolist()] for name, value in viriformat_changes(skip).items()]
+    pawns = [[f"source {at}'s pawn", one.pawn] for at, one in enumerate(sources, 1) if one.pawn != Source.pawn]
+    options["skip.rules"] += pawns if skip.result_mismatch else []
     options["match"] = match is not None
     if match:
         options |= {f"match.{one.name}": getattr(match, one.name) for one in dataclasses.fields(match) if one.init}

@@ -239,6 +239,7 @@ def test_positions_that_records_cannot_hold_are_an_error_unless_they_are_dropped
     assert len(pipe(*arguments, "--drop-unfit")) == 32
 
 
+@pytest.mark.filterwarnings("ignore:the sources. scores differ")
 def test_weights_mix_the_inputs(pipe, reference):
     records = pipe(SAMPLE, reference, "--weights", "3,1", "--to", "bullet", "--epochs", 1)
     with dp.Stream({SAMPLE: 3, reference: 1}, features=None).open(epochs=1) as batches:

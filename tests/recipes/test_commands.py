@@ -12,6 +12,8 @@ import datapipe as dp
 from datapipe.cli import options, stream_options
 from datapipe.cli.main import main
 
+pytestmark = pytest.mark.filterwarnings("ignore:the sources. scores differ")  # One source is scaled to mark it.
+
 STAGED = """
 batch_size = 100
 where = "ply > 4"

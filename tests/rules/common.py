@@ -28,3 +28,11 @@ def quiet(tmp_path, *labels):
 
 def share_kept(position, skip, times, seed=0):
     return 1 - judge(position[np.zeros(times, np.int64)], skip, seed)[0].mean()
+
+
+def result_chance(score, ply, result):
+    m, x = np.minimum(ply, 240) / 64, np.clip(100 * score / 208, -2000, 2000)
+    a = np.polyval([-3.68389304, 30.07065921, -60.52878723, 149.53378557], m)
+    b = 1.5 * np.polyval([-2.0181857, 15.85685038, -29.83452023, 47.59078827], m)
+    win, loss = 1 / (1 + np.exp((a - x) / b)), 1 / (1 + np.exp((a + x) / b))
+    return {1: win, -1: loss, 0: 1 - win - loss}[result]

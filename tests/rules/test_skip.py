@@ -6,7 +6,7 @@ import pytest
 
 import datapipe as dp
 from tests.games import random_games, write_plain
-from tests.rules.common import judge, load, quiet, share_kept
+from tests.rules.common import judge, load, quiet, result_chance, share_kept
 
 NONE = dp.Skip(unscored=False, false_zero=False, capture=False, check=False, result_mismatch=False, opening=False)
 CURVES = {
@@ -18,14 +18,6 @@ VALUES = {chess.PAWN: 208, chess.KNIGHT: 781, chess.BISHOP: 825, chess.ROOK: 127
 
 def only(**rules):
     return dataclasses.replace(NONE, **rules)
-
-
-def result_chance(score, ply, result):
-    m, x = min(ply, 240) / 64, np.clip(100 * score / 208, -2000, 2000)
-    a = np.polyval([-3.68389304, 30.07065921, -60.52878723, 149.53378557], m)
-    b = 1.5 * np.polyval([-2.0181857, 15.85685038, -29.83452023, 47.59078827], m)
-    win, loss = 1 / (1 + np.exp((a - x) / b)), 1 / (1 + np.exp((a + x) / b))
-    return {1: win, -1: loss, 0: 1 - win - loss}[result]
 
 
 @pytest.fixture(scope="module")

@@ -86,6 +86,7 @@ def test_the_holdout_of_a_binpack_is_counted_like_that_of_its_rows(reference, tm
         )
 
 
+@pytest.mark.filterwarnings("ignore:the sources. scores differ")
 def test_each_source_has_its_own_scale_filter_and_counts(sample, tmp_path):
     dp.write(tmp_path / "a.bin", sample[:9000])
     sources = [

@@ -88,11 +88,11 @@ def _online(
     baseline = OnlineBaseline(_target(match, report), seed=stream.seed)
     passes = min(-(-_SETTLED // report["read"]), _MOST_PASSES)
     for number in range(passes):
-        rules = Filter(skip=stream.skip, match=None, where=stream.where, seed=stream.seed + number)
+        rules = Filter(skip=stream.skip, match=None, where=stream.where, seed=stream.seed + number, files=files)
         with scan(
             files, on_error=stream.on_error, threads=threads, meter=meter, warns=False, limit=report["read"]
         ) as found:
-            for survivors in rules.apply(block.rows for block in found if len(block.rows)):
+            for survivors in rules.apply(block.rows for block in rules.following(found) if len(block.rows)):
                 bins = key_of(match).bins(survivors)
                 baseline.add(bins[bins >= 0])
     return baseline.kept, passes

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from datapipe.board.order import game_hashes, hash_games
 from datapipe.board.record import NO_SCORE, Rows, fields
-from datapipe.errors import DataError
+from datapipe.errors import DataError, UsageError
 from datapipe.files.file import DataFile
 from datapipe.files.scan import Block, reading_meter, scan
 from datapipe.jit.compile import compile_kernels
@@ -40,7 +40,12 @@ class Steps(contextlib.ExitStack):
         super().__init__()
         self._files, self._stream, self._options, self._workspace = files, stream, options, workspace
         filters = stream.match is not None or stream.skip != as_skip("none")
-        self.filter = Filter(skip=stream.skip, match=stream.match, seed=stream.seed) if filters else None
+        self.filter = Filter(skip=stream.skip, match=stream.match, seed=stream.seed, files=files) if filters else None
+        if self.filter and self.filter.has_several_pawns and (options.interleave or options.dedup):
+            raise UsageError(
+                "--interleave and --dedup mix the sources before result_mismatch judges each by its own pawn; "
+                "filter the sources in one conversion, and mix them in another"
+            )
         self._counts_first = bool(stream.match) and not options.limit and not any(file.is_pipe for file in files)
         self.meter = self.enter_context(reading_meter(progress, files, passes=2 if self._counts_first else 1))
         self.duplicates = self.masked = 0
@@ -78,7 +83,8 @@ class Steps(contextlib.ExitStack):
             segments=interleaver.segments if interleaver else None,
         )
         self.enter_context(self.scan)
-        blocks = interleaver.mixed(self.scan) if interleaver else (block.rows for block in self.scan)
+        found = self.filter.following(self.scan) if self.filter else self.scan
+        blocks = interleaver.mixed(found) if interleaver else (block.rows for block in found)
         return self._distinct(blocks) if options.dedup else blocks
 
     def _choose_games(self, block: Block) -> None:

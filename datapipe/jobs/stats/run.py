@@ -5,6 +5,7 @@ from typing import Any
 
 from datapipe.files.file import DataFile
 from datapipe.files.guard import check_outputs
+from datapipe.files.pawn import fit_pawn
 from datapipe.files.scan import Block, reading_meter, scan
 from datapipe.jit.compile import Int64Array, compile_kernels
 from datapipe.jobs.inputs import Inputs, files_read, filtered_sources, one_stage_of, open_inputs
@@ -60,7 +61,8 @@ class _Sums:
 def stats(inputs: Inputs = None, *, progress: ShowProgress = None, **keywords: Any) -> dict[str, Any]:
     """Describe a dataset and flag what looks wrong, as `datapipe stats` does. The keywords are its flags.
 
-    The report is the summary of all the files, with each one's own under `files`.
+    The report is the summary of all the files, with each one's own under `files`, and each source's fitted pawn under
+    `sources`.
     """
     options = StatsOptions.from_keywords(keywords)
     stream = one_stage_of(inputs, options)
@@ -85,7 +87,10 @@ def stats(inputs: Inputs = None, *, progress: ShowProgress = None, **keywords: A
             summaries.append({"path": file.name, "format": file.format_name, **sums.summary()})
             whole.add(sums.counts, sums.longest_chain, sums.sample.lowest())
     total = whole.summary()
-    report = {**total, "lost": found.lost, "flags": flags(total, summaries), "files": summaries}
+    by_source = itertools.groupby(files, lambda file: file.source)
+    fits = [(source, fit_pawn(list(its_files))) for source, its_files in by_source]
+    sources = [{"path": source.name, "pawn": fit.pawn if fit else None} for source, fit in fits]
+    report = {**total, "lost": found.lost, "flags": flags(total, summaries), "files": summaries, "sources": sources}
     if options.plot:
         plot_stats(options.plot, report)
     return report
