@@ -172,3 +172,8 @@ def window_report(batches: Batches) -> dict[str, Any]:
     window = batches._cutter.window
     progress = window.after if window else batches._first
     return batches._report(progress, progress.tally)
+
+
+def skip_rows(batches: Batches, rows: int) -> int:
+    """Pass over rows before the first batch, which spares making them. Return fewer only at the stream's end."""
+    return batches._cutter.skip(rows)

@@ -164,21 +164,25 @@ def _load(state: Mapping[str, Any], shape: Shape) -> tuple[Progress, int]:
     return progress, state["offset"]
 
 
+class StateError(ValueError):
+    """A state cannot be used for this stream."""
+
+
 def restore(
     state: Mapping[str, Any], fingerprint: dict[str, Any], shape: Shape, inputs: Sequence[Input]
 ) -> tuple[Progress, int]:
     """The progress at the start of the state's window, and the offset in that window."""
     if not isinstance(state, Mapping) or not all(isinstance(state.get(name), int) for name in ("version", "plan")):
-        raise ValueError("this is not a state from batches.state(): it has no version")
+        raise StateError("this is not a state from batches.state(): it has no version")
     if state["version"] > VERSION or state["plan"] > PLAN:
-        raise ValueError("the state is from a later version of datapipe; upgrade to resume from it")
+        raise StateError("the state is from a later version of datapipe; upgrade to resume from it")
     try:
         differences = _differences(state, fingerprint, inputs)
         place = None if differences else _load(state, shape)
     except (AttributeError, LookupError, TypeError, ValueError) as error:
-        raise ValueError(f"the state is damaged: {error!r}") from None
+        raise StateError(f"the state is damaged: {error!r}") from None
     if place is None:
-        raise ValueError(f"the state is from another stream: {'; '.join(differences)}")
+        raise StateError(f"the state is from another stream: {'; '.join(differences)}")
     if state["plan"] < PLAN:
         message = "the state is from a version that ordered rows differently; resuming at the start of epoch"
         warnings.warn(f"{message} {state['epoch']}", DataWarning, stacklevel=4)

@@ -75,6 +75,21 @@ class BatchCutter:
             self._rows_filling -= self._fillings.popleft().size
         return filling.arrays.batch(start, stop)
 
+    def skip(self, rows: int) -> int:
+        """Pass over rows without filling them in, before the first batch. Return fewer only at the stream's end."""
+        assert not self._fillings
+        left = rows
+        while left and (self._uncut or self._end is None):
+            if self._uncut:
+                stretch = self._cut(left)
+                self._move_past([stretch])
+                left -= stretch.stop - stretch.start
+            else:
+                self._take_window()
+        if left and self._end and not isinstance(self._end, StopIteration):
+            raise self._end
+        return rows - left
+
     def find_window(self) -> None:
         """Wait for the window that a resumed stream is in the midst of."""
         if self.window is None and self.offset and not self._end:
@@ -133,19 +148,24 @@ class BatchCutter:
             else:
                 return
 
+    def _cut(self, most: int) -> _Stretch:
+        """The next uncut rows, as far as they lie in one window."""
+        window, start, stop = self._uncut.popleft()
+        end = min(stop, start + most)
+        if end < stop:
+            self._uncut.appendleft(_Stretch(window, end, stop))
+        self._rows_uncut -= end - start
+        return _Stretch(window, start, end)
+
     def _start_filling(self, size: int) -> None:
         filling, filled = _Filling(self._filler.new_arrays(size, self._arena), [], [], size), 0
         while filled < size:
-            window, start, stop = self._uncut.popleft()
-            end = min(stop, start + size - filled)
-            if end < stop:
-                self._uncut.appendleft(_Stretch(window, end, stop))
-            filling.stretches.append(_Stretch(window, start, end))
+            window, start, end = stretch = self._cut(size - filled)
+            filling.stretches.append(stretch)
             for first in range(start, end, self._job_rows):
                 count = min(self._job_rows, end - first)
                 job = self._pool.submit(_fill, filling.arrays, window, first, filled, filled + count, urgent=True)
                 filling.jobs.append(job)
                 filled += count
-        self._rows_uncut -= size
         self._rows_filling += size
         self._fillings.append(filling)

@@ -33,7 +33,7 @@ from datapipe.stream.batching.window import Shuffle
 from datapipe.stream.options import StreamOptions
 
 _NO_FEATURES = FeatureEncoder(())
-_LOOK_AHEAD = 24  # Rows that are on their way from memory.
+LOOK_AHEAD = 24  # Rows that are on their way from memory.
 _ONE = int(np.float32(1).view(np.int32))
 
 
@@ -49,7 +49,7 @@ class Labelled(NamedTuple):
 
 
 @inline
-def _locate(shuffle: Shuffle, start: int, addresses: Int64Array) -> None:
+def locate(shuffle: Shuffle, start: int, addresses: Int64Array) -> None:
     """The address of each of the shuffle's rows from `start` on."""
     permute(shuffle.ends[-1], shuffle.key, start, addresses)
     for at in range(len(addresses)):
@@ -63,7 +63,7 @@ def _locate(shuffle: Shuffle, start: int, addresses: Int64Array) -> None:
 @inline
 def _gather(shuffle: Shuffle, into: Labelled, row: int, stop: int) -> Board:
     """Fill a row from the address that stands in place of its piece count."""
-    ahead = load64(into.piece_count, min(row + _LOOK_AHEAD, stop - 1))
+    ahead = load64(into.piece_count, min(row + LOOK_AHEAD, stop - 1))
     prefetch(ahead)
     prefetch(ahead + ROW_BYTES - 1)
     address = load64(into.piece_count, row)
@@ -90,7 +90,7 @@ def filling_kernel(names: tuple[str, ...]) -> Any:
     @variant(*names)
     def fill(shuffle: Shuffle, start: int, into: Labelled, indices: Indices, first: int, stop: int) -> int:
         """Fill the rows from `first` up to `stop`. Return the first that cannot be encoded, or -1."""
-        _locate(shuffle, start, into.piece_count[first:stop])
+        locate(shuffle, start, into.piece_count[first:stop])
         for row in range(first, stop):
             if not encode_row(_gather(shuffle, into, row, stop), indices, row):
                 return row
