@@ -155,6 +155,7 @@ class Dataset(torch.utils.data.IterableDataset[Any]):
         with contextlib.ExitStack() as stack:
             items: Iterator[tuple[Any, Any]] = ((_tensors(batch), None) for batch in batches)
             if self._device is not None:
+                batches.state()  # The first may compile, which only this thread may do.
                 ahead = ((_tensors(batch), batches.state()) for batch in batches)
                 items = stack.enter_context(contextlib.closing(Prefetcher(ahead, self._device, _PREFETCHED)))
             try:
