@@ -57,3 +57,14 @@ def test_a_recipe_holds_a_name_that_is_not_utf_8(tmp_path):
     assert 'escaped = "caf%E9%20100%2541.plain"' in (tmp_path / "recipe.toml").read_text(encoding="utf-8")
     assert dp.Stream.load(tmp_path / "recipe.toml") == stream
     assert dp.check(recipe=tmp_path / "recipe.toml", stage=2)["files"][0]["positions"] == 3
+
+
+@pytest.mark.parametrize("read", [dp.read, dp.stats, lambda folder: dp.Stream(folder).open().close()])
+def test_a_folders_files_of_unknown_suffix_are_counted(tmp_path, read):
+    shutil.copy(Path(__file__).parent / "fixtures/three-positions.plain", tmp_path)
+    dp.check(tmp_path, seal=True)
+    for name in ("a.binpak", "b.dat", "c.zst", "d"):
+        (tmp_path / name).write_bytes(b"data")
+    with pytest.warns(dp.DataWarning, match=r"passed over 4 files with an unknown suffix \(a.binpak, b.dat, c") as seen:
+        read(tmp_path)
+    assert len(seen) == 1

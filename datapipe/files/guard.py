@@ -34,7 +34,7 @@ def _local_files(inputs: Iterable[PathLike | Source | None]) -> Iterator[str]:
             yield from [] if one is None else [os.fspath(one)]
         elif not is_url(os.fspath(one.path)):
             with contextlib.suppress(DataError):  # A source without files has nothing to lose.
-                yield from one.paths()
+                yield from one.paths(warns=False)
 
 
 class Guard:

@@ -1,14 +1,17 @@
 """Files, as a user names them, and how to read them."""
 
 import os
+import warnings
 from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass, fields
 from typing import TypeAlias
 
 from datapipe import checks
+from datapipe.errors import DataWarning
 from datapipe.formats.options import ReadOptions
 from datapipe.formats.table import check_format_name, has_known_suffix
 from datapipe.io.paths import PathLike, expand
+from datapipe.io.seal_names import is_seal
 from datapipe.io.urls import shown
 from datapipe.where.syntax import checked_where
 
@@ -44,12 +47,26 @@ class Source(ReadOptions):
         """The path for a message, without the tokens that a URL may hold."""
         return shown(os.fspath(self.path))
 
-    def paths(self) -> list[str]:
-        """The file itself, or in sorted order a pattern's files, or those in a folder that are named like data."""
-        return expand(os.fspath(self.path), self._is_data)
+    def paths(self, *, warns: bool = True) -> list[str]:
+        """The file itself, or in sorted order a pattern's files, or those in a folder that are named like data.
 
-    def _is_data(self, path: str) -> bool:
-        return bool(self.format) or has_known_suffix(path) or path.lower().endswith(".zip")
+        With `warns`, a warning counts the folder's other files.
+        """
+        others: list[str] = []
+
+        def is_data(path: str) -> bool:
+            known = bool(self.format) or has_known_suffix(path) or path.lower().endswith(".zip")
+            others.extend([] if known or is_seal(path) else [os.path.basename(path)])
+            return known
+
+        found = expand(os.fspath(self.path), is_data)
+        if others and warns:
+            count = f"{len(others):,} file{'s' * (len(others) > 1)}"
+            names = ", ".join(sorted(others)[:3] + ["..."] * (len(others) > 3))
+            advice = "to read such files, name them and give their format with --from or format="
+            message = f"{shown(os.fspath(self.path))}: passed over {count} with an unknown suffix ({names}); {advice}"
+            warnings.warn(message, DataWarning, stacklevel=2)
+        return found
 
     def __repr__(self) -> str:
         """Without the tokens that a URL may hold."""

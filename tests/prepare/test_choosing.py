@@ -101,6 +101,7 @@ def test_what_a_recipe_leaves_out_is_as_in_a_stream(convert, tmp_path):
     assert convert(*recipe(tmp_path, '[[sources]]\npath = "in.binpack"\n'))[0] == spelt and len(spelt) < 4000
 
 
+@pytest.mark.filterwarnings("ignore:.*1 file with an unknown suffix .README.md")
 def test_a_folder_stands_for_its_data_files_compressed_or_not(convert, command, tmp_path):
     (folder := tmp_path / "data").mkdir()
     (folder / "README.md").write_text("Three games.")
