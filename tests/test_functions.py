@@ -43,6 +43,11 @@ def test_a_function_gives_its_commands_report_in_silence_on_any_thread(
     assert sum(counts) == len(GAMES) or (name == "bench" and sum(counts) > len(GAMES))  # It makes several passes.
 
 
+def test_a_pattern_that_found_nothing_is_not_taken_for_the_bundled_sample():
+    with pytest.raises(ValueError, match="name the files to read"):
+        dp.bench([])
+
+
 def test_progress_can_be_a_bar(plain, capsys):
     dp.check(plain, progress=True)
     out, error = capsys.readouterr()

@@ -91,7 +91,7 @@ def _print_report(report: dict[str, Any], what: str) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    report = dp.bench(arguments.inputs, **keywords(arguments))
+    report = dp.bench(arguments.inputs or None, **keywords(arguments))
     if arguments.json:
         print_json(report)
     elif arguments.inputs or arguments.recipe:

@@ -154,7 +154,7 @@ def bench(inputs: Inputs = None, *, progress: ShowProgress = None, **keywords: A
     The keywords are its flags. Without inputs or a recipe it reads the bundled sample.
     """
     options = BenchOptions.from_keywords(keywords)
-    stream = one_stage_of(inputs or (None if options.recipe else sample_path()), options)
+    stream = one_stage_of(sample_path() if inputs is None and options.recipe is None else inputs, options)
     check_outputs([options.plot], files_read(stream, options), force=options.force)
     files = open_inputs(sources_of(stream)[0])
     for file in files:
