@@ -46,7 +46,8 @@ def run_analysis(
 
     command = _CommandOptions.from_keywords(given(arguments, _CommandOptions))
     stream = one_stage_of(arguments.files, command)
-    options = {"seed": stream.seed, "on_error": stream.on_error, "threads": command.threads} | given(arguments, own)
+    options: dict[str, Any] = {"seed": stream.seed, "on_error": stream.on_error, "threads": command.threads}
+    options |= given(arguments, own)
     with usage_errors():
         own(**options)
     inputs = [*files_read(stream, command), getattr(arguments, "uci", None)]

@@ -82,7 +82,7 @@ def check_outputs(
     `makes_folder` says that the outputs' folder need not exist yet.
     """
     guard = Guard(inputs, force=force, clash=UsageError)
-    for path in map(os.fspath, filter(None, outputs)):
+    for path in (os.fspath(output) for output in outputs if output):
         guard.claim(path)
         if not (makes_folder or is_stream(path) or os.path.isdir(os.path.dirname(os.path.realpath(path)))):
             raise RunError(f"{path}: an output must be a file in a folder that exists")

@@ -38,7 +38,7 @@ def _recipe_options(recipe: PathLike | Stream) -> dict[str, Any]:
         return options | {"stages": [dict(stage) for stage in recipe.stages]}
     options = read_recipe(recipe)
     with errors_in(recipe):  # So that the file's mistakes are not taken for the command line's.
-        Stream(**{"paths": "-"} | options)
+        Stream(**dict(options, paths=options.get("paths", "-")))
     return {"match": "default"} | options
 
 
@@ -88,6 +88,7 @@ def build_stream(inputs: Inputs, given: Mapping[str, Any], defaults: Mapping[str
     changes = _fields_of(Stream, given, but=("paths", "format", "stages", "match"))
     if inputs:
         changes["paths"] = inputs
+    options: dict[str, Any]
     if given.get("recipe") is None:
         given = {"match": defaults.get("match"), **given}
         options = {"skip": None} | _fields_of(Stream, defaults, but=("paths", "format")) | changes | {"match": None}

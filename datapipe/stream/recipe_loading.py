@@ -82,7 +82,7 @@ def _model(name: str, table: Any, folder: str, *, rule: bool) -> Any:
             f'{name} must name a fitted model, as in {{ model = "audit.json" }}, not {without_tokens(repr(table)):.80}'
         )
     path = _named_file(table, "model", folder)
-    model = read_model(path, [analysis.AuditModel, analysis.ClusterModel, analysis.SurvivalModel])
+    model: Any = read_model(path, [analysis.AuditModel, analysis.ClusterModel, analysis.SurvivalModel])
     if hasattr(model, "bins") == rule:
         raise ValueError(f"the {model.kind} model in {path} cannot be {'a skip rule' if rule else 'a key'}")
     return model
