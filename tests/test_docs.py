@@ -27,6 +27,9 @@ def blocks(page, language):
 def write_recipes(page):
     """Each recipe goes to the file that a comment on its first line names, or else to recipe.toml."""
     for _, text in blocks(page, "toml"):
+        if text.startswith("# filter.toml"):
+            Path("filter.toml").write_text(text, encoding="utf-8")
+    for _, text in blocks(page, "toml"):
         if re.search(r"^version = ", text, re.MULTILINE):
             named = re.match(r"# (\S+\.toml)", text)
             path = Path(named[1] if named else "recipe.toml")

@@ -11,7 +11,6 @@ import numpy as np
 import pytest
 
 import datapipe as dp
-from datapipe.cli.main import main
 
 ROOT = Path(__file__).parents[2]
 SAMPLE = dp.sample_path()
@@ -41,20 +40,6 @@ def read_in_c(request, tmp_path_factory):
         return 10 - done.returncode, opening.decode(errors="replace"), arrays
 
     return read
-
-
-@pytest.fixture
-def pipe(capsysbinary):
-    def run(*arguments, status=0):
-        try:
-            got = main(["pipe", *map(str, arguments)])
-        except SystemExit as stop:
-            got = stop.code
-        output, errors = capsysbinary.readouterr()
-        assert got == status, errors
-        return (output, errors.decode()) if status else output
-
-    return run
 
 
 def arrays_of(stream, **options):
@@ -107,6 +92,7 @@ def test_c_reads_what_python_iterates(pipe, read_in_c, arguments, recipe, openin
     assert arrays == arrays_of(dp.Stream(SAMPLE, **recipe), **opening)
 
 
+@pytest.mark.filterwarnings("ignore:the sources. scores differ")
 def test_a_recipe_gives_the_batches_that_it_gives_in_python_and_flags_override_it(pipe, read_in_c, tmp_path):
     recipe, layout = tmp_path / "recipe.toml", tmp_path / "layout.rs"
     shutil.copy(SAMPLE, tmp_path / "games.binpack")

@@ -2,7 +2,8 @@
 
 import functools
 import itertools
-from typing import Annotated, Any, NamedTuple
+from dataclasses import dataclass
+from typing import Annotated, Any
 
 import numpy as np
 from numba import types
@@ -23,10 +24,14 @@ _SHORT_INPUTS = 1 << 15  # Up to here indices travel in 16 bits: a pipe's cost i
 _BLOCK = 32  # Every built-in feature set's width is a multiple of this.
 
 
-class PackedBatch(NamedTuple):
+@dataclass
+class PackedBatch:
     labels: Batch  # Its `white` and `black` have no columns.
     counts: Int16Array  # Of each row's indices for one perspective.
     indices: list[NDArray[Any]]  # To be laid end to end.
+
+    def __len__(self) -> int:
+        return len(self.counts)
 
 
 @inline
