@@ -30,8 +30,9 @@ class Damage:
         """Raise for a segment's faults, or count them and return any warning that is due."""
         if not faults:
             return []
-        if not self._skips:
-            raise DataError(file.describe(segment, faults[0]))
+        for fault in faults:
+            if not (self._skips and fault.can_be_skipped):
+                raise DataError(file.describe(segment, fault))
         self.ranges += len(faults)
         self.bytes += sum(fault.end - fault.start for fault in faults)
         if file.name in self._warned:

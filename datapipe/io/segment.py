@@ -26,6 +26,7 @@ class Fault(NamedTuple):
     start: int
     end: int
     cause: str
+    can_be_skipped: bool = True  # Not if it shows that the rest of the file is being misread.
 
 
 def merged(faults: Iterable[Fault]) -> list[Fault]:

@@ -46,6 +46,7 @@ def test_other_programs_read_what_is_written_and_find_no_formula(tmp_path, posit
         f'\ufeffMy positions;;\r\n;;\r\n"FEN";"Evaluation";\r\n"{B}";"\'+150";\r\n;;\r\n',
         f"sep=;\nFEN;Evaluation\n{B};150,0\n",
         f"Evaluation\tFEN\r150\t{B}\r",
+        f"FEN,Evaluation\n{B},1.500E+02\n",
         f",FEN,Evaluation\n0,{B},150.0\n",
         f'FEN , Evaluation , Note\n{B} , 150 , "two\nlines, and a comma"\n',
         f"FEN,Evaluation\n\nFEN,Evaluation\n{B},150\n",

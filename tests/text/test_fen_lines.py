@@ -70,6 +70,7 @@ def test_san_of_every_legal_move_is_that_of_python_chess(read, rewrite):
         (SIX + " ;D1 5 ;D2 39", None, 79, None),
         (SIX + " | 150 | ½-½", -150, 79, 0),
         (FOUR + ' c9 "0.5-0.5";', None, -1, 0),
+        (f"{FOUR} dm 3; from https://example.org/{FOUR.replace(' ', '_')}", 31995, -1, None),
         (FOUR + " dm 3; ce 900;", 31995, -1, None),
         (FOUR + " bm #-3; cdb eval: -900;", -31994, -1, None),
         (FOUR + " ; cdb eval: -M4, ply: 12; PV: e8e7;", -31996, -1, None),

@@ -181,7 +181,6 @@ def test_games_need_no_tags_and_no_line_between_them(read):
         (game("1. e4 -- 2. d4"), "null move"),
         (game("1. e4 {open e5"), "comment is never closed"),
         (game("1. e4 (1. d4 e5"), "variation is never closed"),
-        (game("e4 {+3.00/9} e5 {+3.10/9} d4 {+3.20/9} d5 {+3.30/9} c4 {+3.40/9}"), "--view"),
         (game("1. e4 {+400.00/9}"), "--lossy"),
         (game("1. e4", Variant="Atomic"), "variant: 'Atomic'"),
         (game("1. e4", "won"), "Result tag must be.*'won'"),

@@ -121,6 +121,13 @@ def test_the_usual_view_is_the_same_whoever_wins_and_the_other_is_an_error(read,
         read("pgn", long_game(form, other))
 
 
+def test_a_wrong_view_is_no_damage_to_pass_over(read):
+    """The quiet games beside it would be misread."""
+    text = long_game("{:+.2f}/9 1s", [30] * 8) + long_game("{:+.2f}/9 1s", [300] * 8)
+    with pytest.raises(dp.DataError, match=r"line 6: .*--view"):
+        read("pgn", text, on_error="skip")
+
+
 @pytest.mark.parametrize("scores", [[40] * 60, [150] * 5, [900, 900], [320] * 6 + [-400, 400] * 10])
 def test_engines_that_disagree_for_a_while_are_no_error(read, scores):
     assert scores_of(read("pgn", long_game("{:+.2f}/9 1s", scores))) == scores

@@ -29,6 +29,7 @@ _DASHES = str.maketrans("\N{MINUS SIGN}\N{EN DASH}", "--")
 # Data frames write 12 as 12.0. Three zeros are left out, because 12,000 may be twelve thousand.
 _WHOLE = re.compile(r"([+-]?[0-9]{1,12})(?:[.,]00?)?")
 _DECIMAL = re.compile(r"[+-]?(?:[0-9]{1,9}(?:[.,][0-9]*)?|[.,][0-9]+)(?:e-[0-9]{1,3})?")
+_SCIENTIFIC = re.compile(r"[+-]?[0-9](?:[.,][0-9]*)?e\+?0{0,2}[0-9]")  # As NumPy writes 150: 1.5e+02.
 _MATE = re.compile(r"[+-]?#[+-]?[0-9]")
 _UCI = re.compile(r"[a-h][1-8][a-h][1-8][nbrq]?")
 
@@ -47,12 +48,14 @@ def cleaned(cell: str) -> str:
 
 
 def decimal(text: str) -> float | None:
-    return float(text.replace(",", ".")) if _DECIMAL.fullmatch(text) else None
+    return float(text.replace(",", ".")) if _DECIMAL.fullmatch(text) or _SCIENTIFIC.fullmatch(text) else None
 
 
 def _whole(text: str, cause: str) -> int:
     if found := _WHOLE.fullmatch(text):
         return int(found[1])
+    if _SCIENTIFIC.fullmatch(text) and (number := float(text.replace(",", "."))).is_integer():
+        return int(number)
     raise BadCell(cause)
 
 

@@ -75,11 +75,12 @@ def _is_opcode(data: ByteArray, at: int) -> bool:
 def _note_end(data: ByteArray, at: int, end: int) -> int:
     """Where a note or an unknown operation ends, or -1 if it would hide labels or the next line's position.
 
-    A quote in the middle of a word, as in `2'30"`, opens no string.
+    A quote after a number, as in `2'30"`, opens no string, and a word with a colon, such as a URL, is no FEN.
     """
-    quoting, slashes = False, 0
+    quoting, has_colon, slashes = False, False, 0
     while at < end and (quoting or data[at] != ord(";")):
-        slashes = 0 if quoting or data[at] <= ord(" ") else slashes + (data[at] == ord("/"))
+        has_colon = data[at] == ord(":") or (has_colon and data[at] > ord(" "))
+        slashes = 0 if quoting or has_colon or data[at] <= ord(" ") else slashes + (data[at] == ord("/"))
         if data[at] == 0 or slashes == _SLASHES_IN_A_FEN:
             return -1
         if data[at] == ord("|") and not quoting and read_score(data, skip_space(data, at + 1), STRICT)[0]:

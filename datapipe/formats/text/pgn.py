@@ -83,7 +83,7 @@ class Pgn(TextFormat):
             if not status:
                 break
             cause = _describe(segment, status, start, at, notes)
-            faults.append(Fault(segment.offset + start, segment.offset + at, cause))
+            faults.append(Fault(segment.offset + start, segment.offset + at, cause, status != syntax.OTHER_VIEW))
 
         decoded = Decoded(arena.fit(rows[:count]), faults, tallied_changes(tally))
         if options.score_scale != 1:
