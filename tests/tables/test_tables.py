@@ -19,7 +19,7 @@ from tests.tables.common import GAMES, LOST_B, SCORED_B, A, B, columns_of, parqu
 def test_a_table_keeps_every_field_and_every_missing_one(tmp_path, positions, suffix):
     bare = dp.Positions.from_fens(["4k3/8/8/8/8/8/8/RK5R w HA -", B])
     chess960 = whole(write_plain(tmp_path / "960.plain", random_games(3, seed=1, chess960=True)))
-    for given in (positions, bare, chess960, positions[:0]):
+    for given in (positions[:0], positions, bare, chess960):
         report = dp.write(tmp_path / f"out.{suffix}", given)
         assert (report["positions"], report["changes"]) == (len(given), {})
         assert entries_of(dp.read(tmp_path / f"out.{suffix}")) == entries_of([given])
