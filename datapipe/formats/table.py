@@ -15,9 +15,9 @@ SUFFIXES = {
     "plain": (".plain",),
     "fen": (".fen", ".txt"),
     "epd": (".epd", ".book"),
-    "bullet": (".bullet", ".data"),
+    "bullet": (".bullet", ".data", ".bf"),
     "marlin": (".marlin",),
-    "viri": (".viri", ".vf"),
+    "viri": (".viri", ".vf", ".vbinpack"),
     "jsonl": (".jsonl",),
     "pgn": (".pgn",),
     "csv": (".csv",),
@@ -31,6 +31,7 @@ _FOLDERS = {
 }
 """Each format has a module of its name, whose `FORMAT` reads it. Those not listed are in the folder `text`."""
 COMPRESSIONS = (".zst", ".gz", ".bz2", ".xz", ".zip")
+_TAR = ".tar"  # Of PGN files. It is read as one more compression.
 
 _BY_SUFFIX = {suffix: name for name, suffixes in SUFFIXES.items() for suffix in suffixes}
 _BY_SUFFIX |= {".bulletformat": "bullet", ".marlinformat": "marlin", ".viriformat": "viri"}
@@ -38,14 +39,15 @@ _BY_SUFFIX |= {".bulletformat": "bullet", ".marlinformat": "marlin", ".viriforma
 
 def _split(name: str) -> tuple[str | None, str]:
     stem, compression = os.path.splitext(name.lower())
-    if compression not in COMPRESSIONS:
+    if compression not in (*COMPRESSIONS, _TAR):
         stem, compression = stem + compression, ""
     return _BY_SUFFIX.get("." + stem.rpartition(".")[2]) if "." in stem else None, compression
 
 
 def has_known_suffix(path: str) -> bool:
     """Whether a file in a folder counts as data."""
-    return _split(os.path.basename(path))[0] is not None
+    name, compression = _split(os.path.basename(path))
+    return name == "pgn" if compression == _TAR else name is not None
 
 
 def check_format_name(format: str) -> str:
@@ -66,6 +68,8 @@ def identify(path: str, format: str | None = None, *, flag: str = "--from") -> t
         known = " ".join(suffix for suffixes in SUFFIXES.values() for suffix in suffixes)
         cause = "a pipe has no suffix" if path == "-" else f"unknown suffix (known: {known})"
         raise DataError(f"{path}: {cause}; name the format with {flag} or format=")
+    if compression == _TAR and name != "pgn":
+        raise DataError(f"{path}: a .tar is read only if it holds PGN, and is never written")
     return name, compression
 
 

@@ -2,15 +2,18 @@
 
 import bz2
 import lzma
+import re
+import tarfile
 import zipfile
 import zlib
 from collections import deque
 from collections.abc import Callable, Iterator
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import zstandard
 
-from datapipe.io.zip import zip_member
+from datapipe.io.tar import tar_members
+from datapipe.io.zip import UnusableZip, zip_member
 from datapipe.io.zstd import MAX_WINDOW, zstd_frames
 
 HELD_BACK = 16 << 20
@@ -74,12 +77,29 @@ def _xz_decompressor() -> lzma.LZMADecompressor:
     return lzma.LZMADecompressor(lzma.FORMAT_XZ, memlimit=MAX_WINDOW)
 
 
-_FRAMES: dict[str, Callable[[BinaryIO], Iterator[bytes | None]]] = {
+def _games_in_tar(file: BinaryIO) -> Iterator[bytes | None]:
+    """As `zstd_frames`, for the archive's files one after another, with an empty line after each."""
+    try:
+        for name, member in tar_members(file):
+            suffixes = re.search(r"\.pgn(\.(?:bz2|gz|xz|zst))?$", name.lower())
+            if not (member and suffixes):
+                raise UnusableZip(f"a .tar may hold only PGN files, and {name!r} is not one; unpack it")
+            if suffixes[1]:
+                yield from _FRAMES[suffixes[1]](member)
+            while data := member.read(_OUTPUT_STEP):
+                yield data
+            yield from (b"\n\n", None)
+    except tarfile.TarError as error:
+        raise EOFError(f"truncated or damaged .tar: {error}") from None
+
+
+_FRAMES: dict[str, Callable[[Any], Iterator[bytes | None]]] = {
     ".zst": zstd_frames,
     ".gz": _gzip_members,
     ".bz2": lambda file: _streams(file, "bzip2", bz2.BZ2Decompressor),
     ".xz": lambda file: _streams(file, "xz", _xz_decompressor, padding=b"\0"),
     ".zip": zip_member,
+    ".tar": _games_in_tar,
 }
 
 
