@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from datapipe.board.legality import IMPOSSIBLE, impossibility, is_legal
+from datapipe.board.messages import move_and_fen
 from datapipe.board.record import NO_MOVE, Rows, fields, load_board, load_label
 from datapipe.formats.base import Decoded, Format
 from datapipe.io.segment import Fault, Segment
@@ -41,7 +42,8 @@ def drop_illegal(decoded: Decoded, segment: Segment, format: Format) -> None:
         unit_of = starts.searchsorted(places, "right") - 1
         units, first = np.unique(unit_of[illegal], return_index=True)
         for unit, row in zip(units.tolist(), illegal[first].tolist(), strict=True):
-            cause = f"{_CAUSES[verdicts[row]]} (near offset {segment.offset + places[row]})"
+            move = f" {move_and_fen(decoded.rows, row)}" if verdicts[row] == _ILLEGAL_MOVE else ""
+            cause = f"{_CAUSES[verdicts[row]]}{move} (near offset {segment.offset + places[row]})"
             decoded.faults.append(Fault(segment.offset + int(starts[unit]), segment.offset + int(ends[unit]), cause))
         decoded.faults.sort()
         decoded.rows = decoded.rows[~np.isin(unit_of, units)]

@@ -129,6 +129,7 @@ def read_records(columns: Mapping[str, Sequence[str]], places: Int64Array, layou
             status = int(statuses[record])
             cell = columns.get(_FIELD_OF_STATUS.get(status, "fen"), fens)[record]
             causes[record] = f"{LINE_CAUSES[status]}: {quoted(cell)}"
+            causes[record] += f" in {quoted(fens[record])}" if status == ILLEGAL else ""
     unread = Counter({f"column {quoted(header)} not read": count for header in layout.unread})
     return TableRows(
         rows[:count], causes, tallied_changes(tally) + unread, unrounded_scores[:count] if layout.in_pawns else None

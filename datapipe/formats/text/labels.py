@@ -7,7 +7,7 @@ from typing import Self
 
 from datapipe.board.fen import read_fen
 from datapipe.board.record import BLACK, NO_MOVE, NO_RESULT, Board, Label, Rows, other_result
-from datapipe.board.words import NOT_A_NUMBER, skip_space
+from datapipe.board.words import NOT_A_NUMBER, quoted, skip_space
 from datapipe.formats.base import Cutter, Decoded
 from datapipe.formats.columns import parse_columns
 from datapipe.formats.head import HeadCutter, HeadedSegment
@@ -19,6 +19,7 @@ from datapipe.formats.text.lines import (
     UNSCORED,
     TextFormat,
     ends_line,
+    line_at,
     next_line,
     note_unread,
     read_lines,
@@ -30,6 +31,7 @@ from datapipe.formats.text.operations import (
     BAD_RESULT,
     BAD_SCORE,
     CAUSES,
+    ILLEGAL_BM,
     SCORE_OR_RESULT,
     Labels,
     read_operations,
@@ -128,6 +130,15 @@ def _read(
         at, count = end + 1, count + 1
 
 
+def _quote(status: int, data: ByteArray, line: int, end: int) -> str:
+    """An illegal move may stand past what a message quotes of a line, so it is picked out."""
+    if status != ILLEGAL_BM:
+        return line_at(data, line)
+    text = data[line:end].tobytes().decode(errors="replace")
+    operation = re.search(r"\bbm\s[^;]*", text, re.IGNORECASE)
+    return f"{quoted(operation[0])} in {quoted(' '.join(text.split()[:4]))}" if operation else quoted(text)
+
+
 class FenLines(TextFormat):
     """The fen and epd formats read alike, and differ in the style that they write."""
 
@@ -147,4 +158,4 @@ class FenLines(TextFormat):
     def decode_text(self, segment: Segment, options: ReadOptions, arena: Arena) -> Decoded:
         format = segment.format if isinstance(segment, HeadedSegment) else self
         assert isinstance(format, FenLines)
-        return read_lines(_read, CAUSES, segment, bool(options.lossy), arena, format._settings)
+        return read_lines(_read, CAUSES, segment, bool(options.lossy), arena, _quote, format._settings)

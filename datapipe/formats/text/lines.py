@@ -147,14 +147,21 @@ def unread_warning(segment: Segment, tally: Int64Array, quotation: str) -> Fault
     return Fault(at, at + 1, f"this looks like a score, but its style is not known, so it is not read: {quotation}")
 
 
-def _line_at(data: ByteArray, start: int) -> str:
+def line_at(data: ByteArray, start: int) -> str:
     """The start of a line, quoted."""
     return quoted(_LINE_END.split(data[:-PADDING][start : start + 256].tobytes(), 1)[0].decode(errors="replace"))
 
 
 def read_lines(
-    reader: LineReader, causes: Sequence[str], segment: Segment, lossy: bool, arena: Arena, settings: int = 0
+    reader: LineReader,
+    causes: Sequence[str],
+    segment: Segment,
+    lossy: bool,
+    arena: Arena,
+    quote: Callable[[int, ByteArray, int, int], str],
+    settings: int = 0,
 ) -> Decoded:
+    """`quote` gives the text to blame, from a status, the data, the bad line's offset and the record's end."""
     rows, tally = take_rows(arena.scratch, segment.size // _SHORTEST_RECORD + 1), new_tally()
     faults: list[Fault] = []
     at = count = 0
@@ -162,12 +169,11 @@ def read_lines(
         status, line, at, count = reader(segment.data, at, rows, count, lossy, settings, tally)
         if not status:
             break
-        faults.append(
-            Fault(segment.offset + line, segment.offset + at, f"{causes[status]}: {_line_at(segment.data, line)}")
-        )
+        text = quote(status, segment.data, line, at)
+        faults.append(Fault(segment.offset + line, segment.offset + at, f"{causes[status]}: {text}"))
     decoded = Decoded(arena.fit(rows[:count]), faults, tallied_changes(tally))
     if tally[UNREAD]:
-        decoded.doubt = unread_warning(segment, tally, _line_at(segment.data, int(tally[FIRST_UNREAD])))
+        decoded.doubt = unread_warning(segment, tally, line_at(segment.data, int(tally[FIRST_UNREAD])))
     return decoded
 
 

@@ -43,7 +43,7 @@ CAUSES = (
     "bm is an illegal or ambiguous move",
 )
 """What each status of the kernels for FEN lines and EPD means."""
-BAD_LABELS, BAD_SCORE, BAD_RESULT, SCORE_OR_RESULT, _BAD_COUNTER, _BAD_MATE, _BAD_MOVE, _ILLEGAL = range(
+BAD_LABELS, BAD_SCORE, BAD_RESULT, SCORE_OR_RESULT, _BAD_COUNTER, _BAD_MATE, _BAD_MOVE, ILLEGAL_BM = range(
     len(LINE_CAUSES), len(CAUSES)
 )
 
@@ -170,7 +170,7 @@ def read_operations(data: ByteArray, at: int, end: int, board: Board, known: Lab
             at = skip_space(data, at)
         elif opcode == _BM:
             move, at = _read_moves(data, at, board)
-            status = 0 if move >= 0 else _BAD_MOVE if move == NOT_A_MOVE else _ILLEGAL
+            status = 0 if move >= 0 else _BAD_MOVE if move == NOT_A_MOVE else ILLEGAL_BM
         elif opcode == _DM:
             number, at = read_number(data, at)
             status, mate = (0, mate_in_moves(number)) if abs(number) <= MOST_MOVES_TO_MATE else (_BAD_MATE, mate)

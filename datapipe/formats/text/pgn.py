@@ -5,13 +5,14 @@ import re
 import numpy as np
 
 from datapipe.board.fen import FEN_CAUSES
+from datapipe.board.messages import fen_at
 from datapipe.board.words import quoted
 from datapipe.formats.base import Decoded, take_rows
 from datapipe.formats.options import ReadOptions
 from datapipe.formats.text import pgn_syntax as syntax
 from datapipe.formats.text.lines import FIRST_UNREAD, UNREAD, TextFormat, new_tally, tallied_changes, unread_warning
 from datapipe.formats.text.pgn_comments import MENTION_COLUMNS
-from datapipe.formats.text.pgn_games import BLAMED, BLAMED_PLY, BLAMED_STYLE, NOTES, GameTables, read_games
+from datapipe.formats.text.pgn_games import BLAMED, BLAMED_PLY, BLAMED_ROW, BLAMED_STYLE, NOTES, GameTables, read_games
 from datapipe.formats.text.pgn_moves import COLUMNS, main_line_rows, most_moves
 from datapipe.formats.text.pgn_scores import Conventions
 from datapipe.formats.text.pgn_styles import MOVERS, STYLES, USUAL_VIEW, WHITES
@@ -83,6 +84,7 @@ class Pgn(TextFormat):
             if not status:
                 break
             cause = _describe(segment, status, start, at, notes)
+            cause += f" in {fen_at(rows, count + notes[BLAMED_ROW])}" if status == syntax.ILLEGAL_SAN else ""
             faults.append(Fault(segment.offset + start, segment.offset + at, cause, status != syntax.OTHER_VIEW))
 
         decoded = Decoded(arena.fit(rows[:count]), faults, tallied_changes(tally))

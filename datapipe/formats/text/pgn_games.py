@@ -11,6 +11,9 @@ from datapipe.board.record import (
     FALSE_ZERO,
     FLAGS_SHIFT,
     LOSS,
+    MAX_CLOCK,
+    MAX_PLY,
+    NO_MOVE,
     NO_RESULT,
     STARTS_CHAIN,
     Board,
@@ -18,6 +21,7 @@ from datapipe.board.record import (
     Rows,
     load_label,
     other_result,
+    store_row,
 )
 from datapipe.board.san import read_san
 from datapipe.board.uci import NOT_A_MOVE
@@ -41,10 +45,10 @@ from datapipe.formats.text.scores import FINE, rounded
 from datapipe.io.segment import PADDING
 from datapipe.jit.compile import ByteArray, Float64Array, Int64Array, Int64Table, inline, kernel, routine
 
-NOTES = 4
-NEXT_GAME, BLAMED, BLAMED_PLY, BLAMED_STYLE = range(NOTES)
-"""What `read_games` keeps between calls, all 0 at first: where the next tags are; and the text, the ply and the style
-that a status is about."""
+NOTES = 5
+NEXT_GAME, BLAMED, BLAMED_PLY, BLAMED_ROW, BLAMED_STYLE = range(NOTES)
+"""What `read_games` keeps between calls, all 0 at first: where the next tags are; and the text, the ply, the game's row
+and the style that a status is about."""
 
 
 class GameTables(NamedTuple):
@@ -63,7 +67,8 @@ def _replay(
     ply, clock, result, flags, suspicion = first.ply, first.clock, first.result, first.flags, NO_SUSPICION
     for index in range(len(line)):
         move = read_san(board, data, line[index, START], line[index, END])
-        if move < 0:
+        if move < 0:  # The row is left for the message.
+            store_row(rows, index, board, Label(0, NO_MOVE, min(max(ply, 0), MAX_PLY), min(clock, MAX_CLOCK), 0, 0, 0))
             return NOT_PGN if move == NOT_A_MOVE else ILLEGAL_SAN, index
         label = Label(rounded(line[index, SCORE]), move, ply, clock, result, flags, first.place + index)
         status = store_fitted(rows, index, board, label, lossy, tally)
@@ -132,6 +137,7 @@ def _read_game(
     status, index = _replay(data, line[:count], board, first, rows, lossy, tally)
     if status:
         notes[BLAMED], notes[BLAMED_PLY] = line[index, START], max(ply, board.turn) + index
+        notes[BLAMED_ROW] = index
         return status, end, 0
     note_unread(tally, unread, first_unread)
     return 0, end, count

@@ -6,7 +6,17 @@ from collections import Counter
 from datapipe.board.fen import BAD_FIELDS, LONGEST_FEN, NO_PLY, put_board, put_counters, read_fen
 from datapipe.board.record import DRAW, Board, Label, Rows, load_board, load_label, stockfish_ply_flag
 from datapipe.board.uci import NOT_A_MOVE, move_name, move_named
-from datapipe.board.words import NOT_A_NUMBER, put_byte, put_number, put_word, read_number, read_word, word, written
+from datapipe.board.words import (
+    NOT_A_NUMBER,
+    put_byte,
+    put_number,
+    put_word,
+    quoted,
+    read_number,
+    read_word,
+    word,
+    written,
+)
 from datapipe.formats.base import Decoded
 from datapipe.formats.capacity import Capacity, fit
 from datapipe.formats.options import ReadOptions
@@ -19,6 +29,7 @@ from datapipe.formats.text.lines import (
     MAX_LINE,
     TextFormat,
     ends_line,
+    line_at,
     next_line,
     read_lines,
     store_fitted,
@@ -34,6 +45,8 @@ _KEYS = tuple(map(word, _NAMES))
 _FEN, _MOVE, _SCORE, _PLY, _RESULT = range(len(_KEYS))
 _ALL = (1 << len(_KEYS)) - 1
 _END = word("e")
+_FEN_LINE = re.compile(r"\bfen\s+([^\r\n#]+)", re.IGNORECASE)
+_NEARBY_BYTES = 4096
 
 _CAPACITY = Capacity(chess960=False, missing_ply=False, missing_result=False)
 _LONGEST = LONGEST_FEN + len("fen \nmove a7a8q\nscore -32768\nply 65535\nresult -1\ne\n")
@@ -141,13 +154,21 @@ def _write(rows: Rows, text: ByteArray) -> int:
     return at
 
 
+def _quote(status: int, data: ByteArray, line: int, end: int) -> str:
+    """An illegal move comes with the entry's FEN, which is the last before the entry's end."""
+    if status != ILLEGAL:
+        return line_at(data, line)
+    fens = _FEN_LINE.findall(data[max(line - _NEARBY_BYTES, 0) : end].tobytes().decode(errors="replace"))
+    return line_at(data, line) + (f" in {quoted(fens[-1])}" if fens else "")
+
+
 class Plain(TextFormat):
     decoding_kernels = (_read,)
     encoding_kernels = (_write,)
     before_record = re.compile(rb"[\r\n][ \t]*[eE][ \t]*(?:(?:#|//)[^\r\n]*)?(?:\r?\n|\r(?=[^\n]))")
 
     def decode_text(self, segment: Segment, options: ReadOptions, arena: Arena) -> Decoded:
-        return read_lines(_read, _CAUSES, segment, bool(options.lossy), arena)
+        return read_lines(_read, _CAUSES, segment, bool(options.lossy), arena, _quote)
 
     def encode(self, rows: Rows, lossy: bool, changes: Counter[str]) -> ByteArray:
         return written(_write, fit(rows, _CAPACITY, lossy, changes), _LONGEST)
