@@ -1,5 +1,7 @@
 """Networks with no description beside them: bullet's, and ours once they have lost it."""
 
+import json
+
 import chess
 import numpy as np
 import pytest
@@ -83,3 +85,22 @@ def test_no_usual_network_with_king_buckets_or_larger_weights_passes_for_the_fir
         (tmp_path / "net.bin").write_bytes(data + bytes(-len(data) % 64))
         with pytest.raises(dp.DataError, match="state its shape"):
             load_network(tmp_path / "net.bin")
+
+
+def test_evaluate_play_and_relabel_take_bullets_network(tmp_path, command):
+    path = save_as_bullet(tmp_path / "quantised.bin", arrays := weights(3 * 768, 16, 8))
+    both_wings = [LAYOUT[4 * rank + min(file, 7 - file)] for rank in range(8) for file in range(8)]
+    (tmp_path / "buckets.h").write_text(f"constexpr Array<int, 8, 8> Buckets = {{{str(both_wings)[1:-1]}}};")
+    shape = "--king-buckets", tmp_path / "buckets.h", "--mirrored", "--qa", 181
+    expected = [engine_score(arrays, fen, LAYOUT, qa=181) for fen in FENS]
+    assert command("evaluate", tmp_path, "--fen", FENS[5], *shape)[:2] == (0, f"{expected[5]}\n")
+
+    dp.write(tmp_path / "old.fen", dp.Positions.from_fens(FENS, score=1, result=0))
+    assert command("evaluate", path, tmp_path / "old.fen", *shape)[0] == 0
+    assert command("relabel", tmp_path / "old.fen", tmp_path / "new.fen", "--network", path, *shape)[0] == 0
+    assert next(dp.read(tmp_path / "new.fen")).score.tolist() == expected
+
+    games = "--games", 2, "--nodes", 20, "--json"
+    assert json.loads(command("play", path, tmp_path, *games, *shape)[1])["games"] == 2
+    status, _, errors = command("play", path, path, *games)
+    assert status == 1 and "state its shape" in errors

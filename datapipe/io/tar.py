@@ -24,8 +24,9 @@ def tar_members(file: BinaryIO) -> Iterator[tuple[str, IO[bytes] | None]]:
             try:
                 member = super().fromtarfile(archive)
             except tarfile.HeaderError as error:
-                is_zeros = isinstance(error, tarfile.EOFHeaderError)
-                is_at_end_mark = is_zeros or (is_at_end_mark and isinstance(error, tarfile.EmptyHeaderError))
+                is_zeros = isinstance(error, tarfile.EOFHeaderError)  # type: ignore[attr-defined]
+                is_nothing = isinstance(error, tarfile.EmptyHeaderError)  # type: ignore[attr-defined]
+                is_at_end_mark = is_zeros or (is_at_end_mark and is_nothing)
                 if is_at_end_mark:
                     raise
                 raise EOFError(f"truncated or damaged, or not a .tar: {error}") from None

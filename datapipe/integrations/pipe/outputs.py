@@ -53,5 +53,5 @@ def _write_records(batches: Iterable[Any], *, lossy: bool, drop_unfit: bool, **o
 def record_output(format: str, *, lossy: bool, drop_unfit: bool, threads: int | None) -> Output:
     if identify("-", format) == ("bullet", "") and not (lossy or drop_unfit):
         return Output(BulletFiller(), lambda batches: _write_bytes(records.ravel() for records in batches))
-    options = {"format": format, "lossy": lossy, "drop_unfit": drop_unfit, "threads": threads}
+    options: dict[str, Any] = {"format": format, "lossy": lossy, "drop_unfit": drop_unfit, "threads": threads}
     return Output(None, functools.partial(_write_records, **options))
