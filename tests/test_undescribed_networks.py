@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import datapipe as dp
+from datapipe.jobs.relabel.network import NetworkScorer
 from datapipe.network.description import Description
 from datapipe.network.undescribed import padded
 from datapipe.training import load_network
@@ -104,3 +105,9 @@ def test_evaluate_play_and_relabel_take_bullets_network(tmp_path, command):
     assert json.loads(command("play", path, tmp_path, *games, *shape)[1])["games"] == 2
     status, _, errors = command("play", path, path, *games)
     assert status == 1 and "state its shape" in errors
+
+
+def test_relabel_tells_apart_two_ways_of_reading_one_file(tmp_path):
+    path = save_as_bullet(tmp_path / "quantised.bin", weights(768, 16, 1))
+    first, again, other = (NetworkScorer(load_network(path, qa=qa)).settings() for qa in (255, 255, 181))
+    assert first == again != other

@@ -61,6 +61,8 @@ class ExportedNetwork:
     feature_bias: NDArray[np.int16]
     layers: tuple[Layer, ...]
     """The last is the output. The first takes the mover's accumulator and then the opponent's."""
+    is_stated: bool = False
+    """Whether the user stated its shape, so that the same file could be read as another network too."""
 
     @property
     def scale(self) -> float:
@@ -140,15 +142,16 @@ def load_network(
     """
     path = network_file(path)
     if description_path(path).exists():
-        data, description, features = _read_described(path, features)
+        (data, description, features), is_stated = _read_described(path, features), False
     else:
         if path.stat().st_size > _MOST_UNDESCRIBED_BYTES:
             raise DataError(f"{path}: it has no description, and is past the limit of 2 GiB for such a network")
         data, stated = path.read_bytes(), stated or NetworkOptions.from_keywords({"features": features, **shape})
-        description, features = describe(path, data, stated)
+        (description, features), is_stated = describe(path, data, stated), stated.states_shape
     arrays, offset = [], 0
     for part in description.parts:
         stored = np.frombuffer(data, np.dtype(part.type).newbyteorder("<"), math.prod(part.shape), offset)
         arrays.append(stored.astype(part.type).reshape(part.shape))
         offset += part.nbytes
-    return ExportedNetwork(description, features, arrays[0], arrays[1], tuple(map(Layer, arrays[2::2], arrays[3::2])))
+    layers = tuple(map(Layer, arrays[2::2], arrays[3::2]))
+    return ExportedNetwork(description, features, arrays[0], arrays[1], layers, is_stated)

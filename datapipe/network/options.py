@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from datapipe.network.shape import MOST_BUCKETS, MOST_HIDDEN, MOST_SCALE
-from datapipe.options import CommandOptions, option
+from datapipe.options import CommandOptions, declared, option
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,3 +39,7 @@ class NetworkOptions(FeatureOptions):
         None, "what multiplies its later weights (64; with dense layers 1024)", "N", least=1, most=MOST_SCALE
     )
     eval_scale: float | None = option(None, "the score at which its output is 1 (400)", "SCORE", least=1e-3)
+
+    @property
+    def states_shape(self) -> bool:
+        return any(getattr(self, one.name) is not None for one in declared(NetworkOptions))

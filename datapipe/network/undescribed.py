@@ -106,14 +106,13 @@ def _widths(dense: Any) -> tuple[int, ...]:
 
 def describe(path: Path, data: bytes, stated: NetworkOptions) -> tuple[Description, Features]:
     """What the options say of the network, completed by its size. A DataError says why they cannot be right."""
-    features = chosen_features(stated.features, stated.king_buckets, stated.mirrored)
-    numbers = stated.hidden, stated.buckets, stated.dense, stated.qa, stated.qb, stated.eval_scale
-    if features is None and all(number is None for number in numbers):
+    if not stated.states_shape:
         try:
             return _as_first_release(data), _FIRST_RELEASE.features
         except ValueError as error:
             missing = f"{description_path(path).name} is not beside it"
             raise DataError(f"{path}: {missing}, and {error}; state its shape with {_OPTIONS}") from None
+    features = chosen_features(stated.features, stated.king_buckets, stated.mirrored)
     encoder, dense = feature_encoder(features or _FIRST_RELEASE.features), _widths(stated.dense)
     with usage_errors():
         like = Description(

@@ -24,6 +24,8 @@ class NetworkScorer:
         network, digest = self._network, xxhash.xxh3_64()
         for part in (network.feature_weights, network.feature_bias, *(a for layer in network.layers for a in layer)):
             digest.update(part.tobytes())
+        if network.is_stated:
+            digest.update(repr(network.description).encode())
         return {"network": digest.hexdigest(), "scale": network.scale}
 
     def score(self, rows: Rows) -> Scored:
