@@ -93,7 +93,7 @@ def fingerprint(
     return found | {"seals": seals} if seals else found
 
 
-class Shape(NamedTuple):
+class CounterSizes(NamedTuple):
     """What it takes to make a stream's counters."""
 
     feeds: int
@@ -107,7 +107,7 @@ class Shape(NamedTuple):
         return progress
 
 
-def save(fingerprint: dict[str, Any], shape: Shape, progress: Progress, offset: int) -> dict[str, Any]:
+def save(fingerprint: dict[str, Any], shape: CounterSizes, progress: Progress, offset: int) -> dict[str, Any]:
     skipped = {name: count for name, count in zip(shape.rules, progress.tally.skipped.tolist(), strict=True) if count}
     return {
         "version": VERSION,
@@ -144,7 +144,7 @@ def _differences(state: Mapping[str, Any], fingerprint: dict[str, Any], inputs: 
     return found
 
 
-def _load(state: Mapping[str, Any], shape: Shape) -> tuple[Progress, int]:
+def _load(state: Mapping[str, Any], shape: CounterSizes) -> tuple[Progress, int]:
     counters = state["counters"]
     if state["version"] < 2:
         state = {**state, "stage": 0, "stage_rows": 0}
@@ -169,7 +169,7 @@ class StateError(ValueError):
 
 
 def restore(
-    state: Mapping[str, Any], fingerprint: dict[str, Any], shape: Shape, inputs: Sequence[Input]
+    state: Mapping[str, Any], fingerprint: dict[str, Any], shape: CounterSizes, inputs: Sequence[Input]
 ) -> tuple[Progress, int]:
     """The progress at the start of the state's window, and the offset in that window."""
     if not isinstance(state, Mapping) or not all(isinstance(state.get(name), int) for name in ("version", "plan")):
