@@ -87,7 +87,7 @@ class Files:
 
     def encode(self, suffix, entries, **options):
         path = self.folder / f"written.{suffix}"
-        dp.write(path, entries if isinstance(entries, dp.Positions) else self.positions(entries), **options)
+        dp.write(path, entries if isinstance(entries, dp.Positions) else self.positions(entries), force=True, **options)
         return path.read_bytes()
 
     def decode(self, suffix, data, **options):

@@ -22,7 +22,7 @@ def rewrite(tmp_path, read):
 
     def rewrite(suffix, text, to, **options):
         read(suffix, text)
-        report = dp.write(tmp_path / f"output.{to}", dp.read(tmp_path / f"input.{suffix}"), **options)
+        report = dp.write(tmp_path / f"output.{to}", dp.read(tmp_path / f"input.{suffix}"), force=True, **options)
         return (tmp_path / f"output.{to}").read_bytes().decode(), report["changes"]
 
     return rewrite
