@@ -1,15 +1,14 @@
-"""A stream's rate from a server on loopback that delays each reply by 50 ms, over its rate from the same file on disk.
+"""The rates of a stream and of dp.read from a server on loopback that delays each reply by 50 ms, over those from disk.
 
     python tools/bench_remote.py [FILE]
 
-The server is another process on the same cores, so its work counts against the remote rate.
+Each job opens 2 GiB of copies of the file and goes through it once. The server is another process on the same cores, so
+its work counts against the remote rate.
 """
 
 import contextlib
 import functools
-import itertools
 import multiprocessing
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -19,8 +18,7 @@ from timing import best_seconds, binpack_parser, repeated
 import datapipe as dp
 
 _DELAY = 0.05
-_FILE_BYTES = 2 << 30  # Far more than a round reads, so that nearly every segment is new to the reader.
-_BATCHES = 1500
+_FILE_BYTES = 2 << 30
 
 
 def serve(folder: Path, urls: "multiprocessing.Queue[str]") -> None:
@@ -41,36 +39,29 @@ def served(path: Path) -> Iterator[str]:
         process.terminate()
 
 
-def take(batches: Iterator[dp.Batch], count: int) -> None:
-    for _ in itertools.islice(batches, count):
-        pass
-
-
-def read_start(place: str) -> None:
-    with contextlib.closing(dp.read(place)) as blocks:
-        for _ in itertools.islice(blocks, 300):
+def stream_through(place: str) -> None:
+    with dp.Stream(place).open(epochs=1) as batches:
+        for _ in batches:
             pass
 
 
+def read_through(place: str) -> None:
+    for _ in dp.read(place):
+        pass
+
+
 def main() -> None:
-    arguments = binpack_parser(__doc__).parse_args()
+    parser = binpack_parser(__doc__)
+    parser.set_defaults(rounds=1)
+    arguments = parser.parse_args()
     copies = -(-_FILE_BYTES // arguments.file.stat().st_size)
     with repeated(arguments.file, copies) as path, served(path) as url:
-        places = {"local": str(path), "remote": url}
-        with dp.Stream(path).open() as batches:  # This compiles.
-            next(batches)
-        with contextlib.ExitStack() as stack:
-            jobs = {}
-            for name, place in places.items():
-                start = time.perf_counter()
-                batches = stack.enter_context(dp.Stream(place).open())
-                next(batches)
-                print(f"{name}: the first batch takes {time.perf_counter() - start:.2f} s")
-                jobs[name] = functools.partial(take, batches, _BATCHES)
-            seconds = best_seconds(jobs, arguments.rounds)
-        print(f"the default stream: {seconds['local'] / seconds['remote']:.2f} of the local rate")
-        seconds = best_seconds({name: functools.partial(read_start, place) for name, place in places.items()}, 1)
-        print(f"dp.read, opening included: {seconds['local'] / seconds['remote']:.2f} of the local rate")
+        for name, job in {"the default stream": stream_through, "dp.read": read_through}.items():
+            seconds = best_seconds(
+                {place: functools.partial(job, place) for place in (str(path), url)}, arguments.rounds
+            )
+            local, remote = seconds.values()
+            print(f"{name}: {local / remote:.2f} of the local rate ({remote:.1f} s against {local:.1f} s)", flush=True)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import ssl
 import time
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -15,7 +16,7 @@ class RangeHandler(SimpleHTTPRequestHandler):
     server: "RangeServer"
 
     def handle(self) -> None:
-        with contextlib.suppress(ConnectionError):  # A client may hang up at any time.
+        with contextlib.suppress(ConnectionError, ssl.SSLError):  # A client may hang up at any time.
             super().handle()
 
     def log_message(self, *_: Any) -> None:
@@ -30,6 +31,9 @@ class RangeHandler(SimpleHTTPRequestHandler):
         else:
             super().do_GET()
 
+    def etag(self, status: os.stat_result) -> str:
+        return f'"{status.st_mtime_ns}"'
+
     def send_range(self, path: Path, start: int, end: int, most_sent: int | None = None) -> None:
         with path.open("rb") as file:
             status = os.fstat(file.fileno())
@@ -39,7 +43,7 @@ class RangeHandler(SimpleHTTPRequestHandler):
                 "Content-Range", f"bytes {f'{start}-{start + count - 1}' if count else '*'}/{status.st_size}"
             )
             self.send_header("Content-Length", str(count))
-            self.send_header("ETag", f'"{status.st_mtime_ns}"')
+            self.send_header("ETag", self.etag(status))
             self.end_headers()
             if count:
                 self.connection.sendfile(file, start, min(count, most_sent or count))
@@ -51,3 +55,8 @@ class RangeServer(ThreadingHTTPServer):
     def __init__(self, folder: Path, delay: float = 0, handler: type[RangeHandler] = RangeHandler) -> None:
         super().__init__(("127.0.0.1", 0), lambda *arguments: handler(*arguments, directory=str(folder)))
         self.delay, self.url = delay, f"http://127.0.0.1:{self.server_port}"
+
+    def use_tls(self, context: ssl.SSLContext) -> None:
+        """Call it before serving."""
+        self.socket = context.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
+        self.url = self.url.replace("http:", "https:")

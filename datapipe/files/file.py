@@ -121,12 +121,14 @@ class DataFile:
         """The file's own bytes, not decompressed."""
         return self._stored.reader(self._arena)
 
-    def announce(self, index: int) -> None:
+    def announce(self, index: int, *, reads_whole: bool = False) -> None:
         """A hint that `load(index)` will be called soon. It returns at once, and does nothing for a local file.
 
-        The decoders must have been compiled.
+        `reads_whole` says that all the other segments will be loaded too. The decoders must have been compiled.
         """
         if self._stored.is_remote and not self.sequential:
+            if reads_whole:
+                self._stored.expect_whole()
             self._lookahead.start(self._load, index)
 
     def load(self, index: int) -> Segment:
@@ -136,6 +138,11 @@ class DataFile:
     def _load(self, index: int) -> Segment:
         step = self.format.segment_bytes
         return self._content.segment(lambda reader: self._cutter(reader, index), index * step, (index + 1) * step)
+
+    def _load_in_order(self, index: int) -> Segment:
+        step = self.format.segment_bytes
+        self._content.read_ahead(index * step, (index + 1) * step)
+        return self._load(index)
 
     def loaders(self) -> Iterator[SegmentLoader]:
         """A way to get each segment, in file order. Sequential files are read as this is iterated."""
@@ -148,7 +155,8 @@ class DataFile:
             return (functools.partial(lambda segment: segment, segment) for segment in segments)
         indices = range(first, self.segment_count, step)
         if self._stored.is_remote:
-            started = self._lookahead.in_order(self._load, indices, self.format.segment_bytes)
+            load = self._load_in_order if step == 1 else self._load
+            started = self._lookahead.in_order(load, indices, self.format.segment_bytes)
             return (functools.partial(self.load, index) for index in started)
         return (functools.partial(self.load, index) for index in indices)
 

@@ -12,9 +12,9 @@ _Result = TypeVar("_Result")
 POLL_SECONDS = 0.1
 
 
-def in_background(call: Callable[[], _Result]) -> Future[_Result]:
+def in_background(call: Callable[[], _Result], outcome: Future[_Result] | None = None) -> Future[_Result]:
     """The thread does not hold up the program's exit, as those of `concurrent.futures` would."""
-    future: Future[_Result] = Future()
+    future = outcome or Future()
 
     def run() -> None:
         try:

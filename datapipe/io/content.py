@@ -17,7 +17,7 @@ from datapipe.io.stored import StoredFile
 from datapipe.io.zip import UnusableZip, member_name
 from datapipe.runtime.arena import Arena
 
-_STEP = 1 << 20
+_STEP, _STEPS_AHEAD = 1 << 20, 8
 _MOST_HASHED = 1 << 30  # Of a sealed file's bytes. Reading so many takes about a second.
 
 
@@ -59,8 +59,22 @@ class Content:
             segment = cut(reader)
             if isinstance(reader, FrameReader):
                 self.bytes_read = min(high, reader.size) * self._stored.size // reader.size
-                return reader.without_damage(segment)
-            return self._seal.verify(reader, reader.size, segment, low, high) if self._seal else segment
+                segment = reader.without_damage(segment)
+            elif self._seal:
+                segment = self._seal.verify(reader, reader.size, segment, low, high)
+        self._stored.release(self._stored_offset(low), self._stored_offset(high))
+        return segment
+
+    def read_ahead(self, low: int, high: int) -> None:
+        """A hint that all the segments are being read, and that the one for these bytes is next."""
+        self._stored.read_ahead(self._stored_offset(low), self._stored_offset(high))
+
+    def _stored_offset(self, offset: int) -> int:
+        """In a compressed file, that of the first frame that begins at or after an offset in the content."""
+        if not self._table:
+            return offset
+        frame = self._table.in_content.searchsorted(offset)
+        return int(self._table.in_file[frame]) if offset < self._table.content_size else self._stored.size
 
     def in_order(self) -> Iterator[bytes]:
         """All of it. Raises Broken for damage that ends it."""
@@ -112,8 +126,9 @@ class Content:
         return io.BufferedReader(SteppedFile(lambda _: next(ranges, b""), close=pipe.close))
 
     def _step(self, offset: int) -> bytes:
-        self._stored.read_ahead(offset)
+        self._stored.read_ahead(offset, offset + _STEPS_AHEAD * _STEP)
         with self._stored.reader(self._arena) as reader:
             data = self._seal.read(reader, reader.size, offset) if self._seal else reader.read_bytes(offset, _STEP)
         self.bytes_read = offset + len(data)
+        self._stored.release(offset, self.bytes_read)
         return data

@@ -28,5 +28,11 @@ class StoredFile:
     def open_pipe(self) -> BinaryIO:
         raise NotImplementedError
 
-    def read_ahead(self, offset: int) -> None:
-        """A hint that the file is being read in order, and that this offset is next."""
+    def expect_whole(self) -> None:
+        """A hint that this process will read all of the file."""
+
+    def read_ahead(self, start: int, end: int) -> None:
+        """The same hint, and that this range is next."""
+
+    def release(self, start: int, end: int) -> None:
+        """A hint that this pass through the file is done with a range."""

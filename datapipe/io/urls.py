@@ -1,6 +1,7 @@
 """Telling a URL from a path, and showing one without the tokens that it may hold."""
 
 import re
+import urllib.parse
 
 from datapipe.errors import RunError
 
@@ -9,6 +10,10 @@ _URL = re.compile(rf"(?:{_SCHEME}::)*{_SCHEME}://")  # fsspec joins file systems
 _URL_IN_TEXT = re.compile(rf"{_SCHEME}://[^\s'\"<>]*")
 # The second form is for a password with a slash in it, which should have been escaped but often is not.
 _CREDENTIALS = re.compile(r"(?<=://)(?:[^/]*|[^/:\[]*:(?!\d*/|:)[^@]*)@")
+# In these services `?` and `#` are part of a name. Only an ending such as `?key=value`, which no data file has, is not.
+_PLAIN_NAMES = re.compile(rf"(?:{_SCHEME}::)*(?:s3a?|gs|gcs|hf)://", re.IGNORECASE)
+_QUERY_AFTER_PLAIN_NAME = r"\?(?:versionId=|[\w-]+=[^/.]*$)"
+_DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
 def is_url(path: str) -> bool:
@@ -16,9 +21,16 @@ def is_url(path: str) -> bool:
 
 
 def split_query(url: str) -> tuple[str, str]:
-    """The part before any `?` or `#`, and the rest."""
-    base = re.split(r"[?#]", url, maxsplit=1)[0]
+    """The part before any query or fragment, and the rest."""
+    base = re.split(_QUERY_AFTER_PLAIN_NAME if _PLAIN_NAMES.match(url) else r"[?#]", url, maxsplit=1)[0]
     return base, url[len(base) :]
+
+
+def origin(url: str) -> str:
+    """The scheme, host and port, spelled in one way. A credential belongs to one of these."""
+    parts = urllib.parse.urlsplit(url)
+    host = parts.netloc.rpartition("@")[2].lower()
+    return f"{parts.scheme}://{host.removesuffix(f':{_DEFAULT_PORTS.get(parts.scheme)}')}"
 
 
 def shown(path: str) -> str:
@@ -35,7 +47,8 @@ def tokens_of(url: str) -> list[str]:
 
 def with_suffix(url: str, suffix: str) -> str:
     """With something added to the file's name, which comes before any query, and before the URL of its archive."""
-    return re.sub(rf"(://.*?)(?=[?#]|::{_SCHEME}:|$)", lambda name: name[0] + suffix, url, count=1)
+    base, query = split_query(url)
+    return re.sub(rf"(://.*?)(?=::{_SCHEME}:|$)", lambda name: name[0] + suffix, base, count=1) + query
 
 
 def without_tokens(text: str) -> str:

@@ -13,7 +13,12 @@ from typing import Any, BinaryIO
 _STEP = 1 << 16
 _ENCRYPTED = 1
 _UNIX = 3
-_MAX_RATIO = 1000  # For bzip2 and LZMA, where zipfile decompresses all that it has read at once.
+_MAX_RATIO = 1000  # For bzip2, LZMA and zstd, where zipfile decompresses all that it has read at once.
+
+try:
+    from compression.zstd import ZstdError
+except ImportError:  # Then zipfile reads no zstd either, as before Python 3.14.
+    ZstdError = zipfile.BadZipFile
 
 
 class UnusableZip(Exception):
@@ -73,6 +78,8 @@ def zip_member(file: BinaryIO) -> Iterator[bytes | None]:
         try:
             while data := content.read(_STEP):
                 yield data
+        except ZstdError as error:
+            raise zipfile.BadZipFile(error) from None
         except OSError as error:
             if error.errno:
                 raise

@@ -174,7 +174,10 @@ def test_the_standard_library_reads_what_we_write_and_cuts_are_errors(kind, game
             list(dp.read(written(tmp_path, f"cut.plain.{kind}", packed[:size]), threads=1))
 
 
-@pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+ZIP_METHODS = ["ZIP_STORED", "ZIP_DEFLATED", "ZIP_BZIP2", "ZIP_LZMA", "ZIP_ZSTANDARD"]  # Python 3.14 adds the last.
+
+
+@pytest.mark.parametrize("method", [getattr(zipfile, name) for name in ZIP_METHODS if hasattr(zipfile, name)])
 def test_no_flipped_bit_in_a_zip_delivers_a_wrong_position(method, games, tmp_path):
     packed = zipped({"a.plain": plain_text(games[:2])}, method)
     assert entries_of(dp.read(written(tmp_path, "a.zip", packed))) == games[:2]

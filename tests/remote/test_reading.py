@@ -15,34 +15,15 @@ import datapipe as dp
 from datapipe.errors import RunError
 from datapipe.files.file import compile_decoders, open_files
 from datapipe.runtime.arena import Arena
+from tests.remote.helpers import scores
 
 MIB = 1 << 20
-
-
-def scores(path, **options):
-    return b"".join(block.score.tobytes() for block in dp.read(path, threads=2, **options))
 
 
 def opened(path):
     files = open_files([dp.Source(path)], Arena())
     compile_decoders(files)
     return files[0]
-
-
-@pytest.fixture
-def served(server, tmp_path, encoded):
-    """Put a file on the server, and give its path and its URL."""
-
-    def serve(suffix, size=1, name="a"):
-        (path := tmp_path / f"{name}.{suffix}").write_bytes(encoded(suffix, size))
-        return path, f"{server.url}/{path.name}"
-
-    return serve
-
-
-@pytest.fixture
-def impatient(monkeypatch):
-    monkeypatch.setenv("DATAPIPE_RETRY_SECONDS", "1")
 
 
 @pytest.mark.parametrize("suffix", ["binpack", "plain", "plain.zst", "plain.gz", "plain.zip"])
@@ -87,10 +68,11 @@ def test_announced_segments_are_fetched_together_and_before_they_are_loaded(serv
     assert server.asked_bytes() < 2.5 * MIB
 
 
-def test_a_segment_of_a_file_of_100_gb_takes_a_few_small_requests(server, tmp_path):
+def test_a_segment_of_a_file_of_100_gb_takes_a_few_small_requests(server, tmp_path, request):
     if sys.platform == "win32":
         pytest.skip("a file there has no holes unless it is marked sparse")
     chunk, size = b"BINP" + struct.pack("<I", MIB + 99) + random.Random(1).randbytes(MIB + 99), 100 << 30
+    request.addfinalizer((tmp_path / "a.binpack").unlink)  # pytest keeps its folders, and a copy would fill the holes.
     with (tmp_path / "a.binpack").open("wb") as file:
         file.truncate(size)
         file.seek(size // 2 - 2 * MIB + 12345)
@@ -124,6 +106,18 @@ def test_a_server_without_ranges_is_read_like_a_pipe(served, server, tmp_path):
     server.fault = lambda: "no ranges, cut"
     with pytest.raises(dp.DataError, match=r"a\.plain: offset 0: the transfer broke off"):
         next(blocks)
+
+
+def test_a_reply_whose_end_does_not_show_is_read_only_with_a_seal(served, server, command):
+    path, url = served("bin")
+    server.fault, wanted = lambda: "no length", scores(path)
+    with pytest.raises(dp.DataError, match=r"a\.bin: .*neither a length nor chunks.*--seal"):
+        scores(url)
+    command("check", "--seal", path)
+    assert scores(url) == wanted
+    os.truncate(path, 400)  # Ten whole records.
+    with pytest.raises(dp.DataError, match="does not match its seal"):
+        scores(url)
 
 
 @pytest.mark.parametrize(

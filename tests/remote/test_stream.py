@@ -5,12 +5,7 @@ import os
 import pytest
 
 import datapipe as dp
-
-OPTIONS = {"features": None, "match": None, "skip": None, "batch_size": 4096}
-
-
-def taken(batches, count):
-    return [batch.score.tobytes() for batch in itertools.islice(batches, count)]
+from tests.remote.helpers import OPTIONS, taken
 
 
 @pytest.fixture

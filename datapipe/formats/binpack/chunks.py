@@ -24,7 +24,6 @@ MAX_CHUNK = 100 << 20
 LARGE_CHUNK = 2 * SEGMENT_BYTES
 _DAMAGE_STEP = 4 * SEGMENT_BYTES  # Bytes without a header are reported up to a multiple of this at a time.
 _REMEMBERED = 1 << 17
-_OVERHANG = 1 << 12  # How far such a chunk's last chain may go past a mebibyte.
 WALK = 16  # Segments.
 MAGIC_NUMBER = int.from_bytes(MAGIC, "little")
 
@@ -162,12 +161,12 @@ class ChunkCutter:
                 extent = None
         stop, farthest = low, max(low - MAX_CHUNK - HEADER_BYTES, 0)
         while extent is None:
-            start = max(stop - SEGMENT_BYTES - _OVERHANG, farthest)
+            start = max(stop - SEGMENT_BYTES, farthest)
             anchor = next((at for at in reversed(_magics(reader, start, stop)) if _is_anchor(reader, at)), None)
             if anchor is not None or start == farthest:
                 extent = self._step(reader, start if anchor is None else anchor)
                 break
-            extent, stop = self._covering.get(start // SEGMENT_BYTES + 1), start
+            extent, stop = self._covering.get(start // SEGMENT_BYTES), start
         while extent and extent.end < low:
             extent = self._step(reader, extent.end)
         return extent

@@ -1,51 +1,69 @@
-"""A file on a server, read by ranges of whole blocks."""
+"""A file on a server, read by ranges.
+
+A process that reads all of it fetches whole blocks, which its threads share. One that reads a part, as a rank among
+several does, fetches little more than the bytes that it needs.
+"""
 
 import functools
 import io
-import threading
-import weakref
-from collections import deque
-from concurrent.futures import Future
-from dataclasses import dataclass, field
 from typing import BinaryIO
 
 from xxhash import xxh3_128_hexdigest
 
 from datapipe.errors import DataError, RunError
-from datapipe.io.background import in_background, result_of
-from datapipe.io.readers import SizedReader, SteppedFile, copy_start, sampled_ranges
-from datapipe.io.remote import cache
+from datapipe.io.readers import SizedReader, SteppedFile
+from datapipe.io.remote.blocks import Blocks, block_numbers
+from datapipe.io.remote.cache import BLOCK_BYTES, DiskCache, disk_cache
+from datapipe.io.remote.readers import BlockReader, Download, RangeReader
 from datapipe.io.remote.requests import Refused, Requests, Unavailable
 from datapipe.io.seal import Seal
-from datapipe.io.seal_names import seal_path
 from datapipe.io.stored import StoredFile
 from datapipe.io.urls import shown
 from datapipe.runtime.arena import Arena
 
-_BLOCK_BYTES = 1 << 16  # Without a disk cache. Fewer bytes would come no sooner.
-_STEP, _STEPS_AHEAD = 1 << 20, 8  # For a file that is read in order.
-_KEPT_RANGES = 16  # By one reader.
+
+def _kind_of(url: str) -> type[Requests]:
+    """Each kind is imported when it is first needed, since each needs other packages."""
+    from datapipe.io.remote.credentials import is_hub
+
+    scheme = url.partition("://")[0].lower()
+    is_web = scheme in ("http", "https")
+    if (scheme == "hf" and not url.startswith("hf://buckets/")) or (is_web and "/resolve/" in url and is_hub(url)):
+        from datapipe.io.remote.hub import HubRequests
+
+        return HubRequests
+    if is_web:
+        from datapipe.io.remote.http import HttpRequests
+
+        return HttpRequests
+    if scheme in ("s3", "s3a"):
+        from datapipe.io.remote.s3 import S3Requests
+
+        return S3Requests
+    from datapipe.io.remote.services import ServiceRequests
+
+    return ServiceRequests
 
 
 def requests_for(url: str) -> Requests:
     try:
-        if url.lower().startswith(("http://", "https://")):
-            from datapipe.io.remote.http import HttpRequests
-
-            return HttpRequests(url)
-        from datapipe.io.remote.services import ServiceRequests
+        kind = _kind_of(url)
     except ImportError as error:
+        if error.name == "botocore":
+            raise RunError(f"{shown(url)}: a URL on S3 needs s3fs: run pip install s3fs") from None
         raise RunError(f'{shown(url)}: a URL needs {error.name}: from a clone, run pip install ".[remote]"') from None
-    return ServiceRequests(url)
+    except ValueError:
+        raise DataError(f"{shown(url)}: the request failed: this is not a valid URL") from None
+    return kind(url)
 
 
-@dataclass(eq=False)
-class _Range:
-    """Whole blocks that one thread fetches. Other threads that need them meanwhile wait for it."""
-
-    start: int
-    end: int
-    data: Future[bytes] = field(default_factory=Future)
+def _load_block(download: Download, size: int, cache: DiskCache | None, key: str, number: int) -> bytes:
+    if cache and (block := cache.get(f"{key}-{number}")):
+        return block
+    block = download(number * BLOCK_BYTES, min((number + 1) * BLOCK_BYTES, size))
+    if cache:
+        cache.put(f"{key}-{number}", block)
+    return block
 
 
 class RemoteFile(StoredFile):
@@ -53,123 +71,59 @@ class RemoteFile(StoredFile):
 
     def __init__(self, url: str) -> None:
         self._requests = requests = requests_for(url)
-        self._description = requests.retried(requests.describe)
-        self.size, self.is_pipe = self._description.size or 0, self._description.size is None
-        sampled = [(offset, offset + size) for offset, size in sampled_ranges(self.size)]
-        samples = [in_background(functools.partial(self._download, *span)) for span in sampled]
-        self._sample = b"".join(map(result_of, samples))
+        description = requests.retried(requests.describe)
+        self.size, self.is_pipe = description.size or 0, description.size is None
+        requests.load_samples(description)
+        self._download = functools.partial(requests.download, expected=description)
         # The key leaves out the query, since a token in it may differ from run to run.
-        self._key = xxh3_128_hexdigest(ascii((requests.name, *self._description)).encode() + self._sample)
-        self._cache = cache.disk_cache()
-        self._block_bytes = cache.BLOCK_BYTES if self._cache else _BLOCK_BYTES
-        self._lock = threading.Lock()
-        self._in_use: weakref.WeakValueDictionary[int, _Range] = weakref.WeakValueDictionary()  # By block's offset.
-        self._ahead: dict[int, Future[list[_Range]]] = {}  # By step.
+        key = xxh3_128_hexdigest(ascii((requests.name, *description)).encode() + self.sample())
+        self._cache = disk_cache()
+        self._blocks = Blocks(self.size, functools.partial(_load_block, self._download, self.size, self._cache, key))
+        self._is_read_whole = self._is_sealed = False
 
     def sample(self) -> bytes:
-        return self._sample
+        return b"".join(self._requests.samples.values())
 
     def seal(self) -> Seal | None:
-        requests = requests_for(seal_path(self._requests.url))
+        requests = self._requests.for_seal()
 
         def load() -> Seal:
-            with requests.open() as file:
+            with requests.open(is_checked=True) as file:  # A seal ends with its own checksum.
                 return Seal.load(file, requests.name)
 
         try:
-            return requests.retried(load)
+            seal = requests.retried(load)
         except Refused:  # Many servers do not tell a file that is missing from one that is forbidden.
             return None
+        self._is_sealed = True
+        return seal
 
     def reader(self, arena: Arena) -> SizedReader:
-        return _RemoteReader(self, arena)
+        if self._is_read_whole or self._cache:
+            return BlockReader(self.size, arena, self._blocks, leaves_blocks=self._is_read_whole)
+        return RangeReader(self.size, arena, self._download)
 
     def open_pipe(self) -> BinaryIO:
-        name, file = self._requests.name, self._requests.retried(self._requests.open)
+        requests = self._requests
+        file = requests.retried(functools.partial(requests.open, is_checked=self._is_sealed))
 
         def step(offset: int) -> bytes:
             try:
-                return file.read(_STEP)
+                return file.read(BLOCK_BYTES)
             except Unavailable as failure:
                 cause = f"the transfer broke off, and the server cannot resume it, as it has no ranges: {failure}"
-            raise DataError(f"{name}: offset {offset}: {cause}")
+            raise DataError(f"{requests.name}: offset {offset}: {cause}")
 
         return io.BufferedReader(SteppedFile(step, close=file.close))
 
-    def read_ahead(self, offset: int) -> None:
-        steps = range(offset - offset % _STEP, self.size, _STEP)[:_STEPS_AHEAD] if offset < self.size else ()
-        self._ahead = {
-            start: self._ahead.get(start) or in_background(functools.partial(self.ranges, start, start + _STEP))
-            for start in steps
-        }
+    def expect_whole(self) -> None:
+        self._is_read_whole = True
 
-    def ranges(self, start: int, end: int) -> list[_Range]:
-        """Fetched ranges that lie in order and cover these bytes. They are shared for as long as anybody keeps them."""
-        found, end = [], min(end, self.size)
-        while start < end:
-            found.append(self._range_at(start - start % self._block_bytes, end))
-            start = found[-1].end
-        return found
+    def read_ahead(self, start: int, end: int) -> None:
+        self.expect_whole()
+        for number in block_numbers(start, min(end, self.size)):
+            self._blocks.start(number)
 
-    def _range_at(self, start: int, end: int) -> _Range:
-        with self._lock:
-            shared = self._in_use.get(start)
-            if not shared:
-                blocks = range(start, end, self._block_bytes)
-                count = next((count for count, block in enumerate(blocks) if block in self._in_use), len(blocks))
-                own = _Range(start, min(start + count * self._block_bytes, self.size))
-                self._in_use.update(dict.fromkeys(blocks[:count], own))
-        if shared:
-            result_of(shared.data)
-            return shared
-        try:
-            own.data.set_result(self._cached(own.start, own.end) if self._cache else self._download(own.start, own.end))
-        except BaseException as error:
-            with self._lock:
-                for block in blocks[:count]:
-                    del self._in_use[block]
-            own.data.set_exception(error)
-            raise
-        return own
-
-    def _cached(self, start: int, end: int) -> bytes:
-        """The blocks that the disk cache has, and the others from the server in one request."""
-        assert self._cache
-        step = self._block_bytes
-        blocks = {at: self._cache.get(f"{self._key}-{at // step}") or b"" for at in range(start, end, step)}
-        if missing := [at for at, block in blocks.items() if not block]:
-            data = self._download(missing[0], min(missing[-1] + step, end))
-            for at in missing:
-                blocks[at] = data[at - missing[0] : at - missing[0] + step]
-                self._cache.put(f"{self._key}-{at // step}", blocks[at])
-        return b"".join(blocks.values())
-
-    def _download(self, start: int, end: int) -> bytes:
-        parts = []
-        while start < end:
-            parts.append(self._requests.retried(functools.partial(self._requests.fetch, start, end, self._description)))
-            start += len(parts[-1])
-        return b"".join(parts)
-
-
-class _RemoteReader(SizedReader):
-    def __init__(self, file: RemoteFile, arena: Arena) -> None:
-        super().__init__(file.size, arena)
-        self._file = file
-        self._kept: deque[_Range] = deque(maxlen=_KEPT_RANGES)  # Cutting out a segment reads some bytes twice.
-
-    def __exit__(self, *_: object) -> None:
-        self._kept.clear()
-
-    def _ranges(self, start: int, end: int) -> list[_Range]:
-        found = self._file.ranges(start, end)
-        self._kept += [one for one in found if one not in self._kept]
-        return found
-
-    def prepare(self, start: int, end: int) -> None:
-        self._ranges(start, end)
-
-    def fill(self, view: memoryview, offset: int) -> None:
-        for one in self._ranges(offset, offset + len(view)):
-            count = copy_start(view, one.data.result(), offset - one.start)
-            view, offset = view[count:], offset + count
+    def release(self, start: int, end: int) -> None:
+        if self._is_read_whole:
+            self._blocks.release(start, end)

@@ -1,7 +1,7 @@
 """HTTP, through fsspec's session.
 
 fsspec's own reads hide a reply's status and headers. Only those show that the reply is the range that was asked for,
-and that it comes from the same file as the others.
+that it comes from the same file as the others, and where a redirect has led.
 """
 
 import asyncio
@@ -9,62 +9,67 @@ import contextlib
 import functools
 import io
 import re
+import threading
 import urllib.parse
-import urllib.request
 from collections.abc import Coroutine, Iterator
+from concurrent.futures import Future
 from typing import Any, BinaryIO, TypeVar
 
 import aiohttp
 import fsspec
 
 from datapipe.errors import DataError
-from datapipe.io.background import result_of
+from datapipe.io.background import in_background, result_of
 from datapipe.io.readers import SteppedFile, changed
+from datapipe.io.remote.credentials import advice_for
+from datapipe.io.remote.mirrors import Mirrors, Reply
 from datapipe.io.remote.requests import Description, Refused, Requests, Unavailable
-from datapipe.io.urls import split_query
+from datapipe.io.remote.session import Unreachable, answer_of, session_options
+from datapipe.io.urls import origin, split_query
 
 _Result = TypeVar("_Result")
 
 _CONTENT_RANGE = re.compile(r"bytes (?:(?P<start>\d+)-\d+|\*)/(?P<size>\d+)")
 _PARTIAL, _BAD_RANGE = 206, 416
-_PASSING = (408, 425, 429)  # And every status from 500 on.
-_GONE = (404, 410)
+_FORBIDDEN, _GONE = (401, 403), (404, 410)
+_EXPIRED = (400, *_FORBIDDEN, *_GONE)  # Services answer an expired signature in all these ways.
 _BUFFER_BYTES = 1 << 20
 
 
-def _version(reply: aiohttp.ClientResponse) -> str:
-    return reply.headers.get("ETag", "").removeprefix("W/") or reply.headers.get("Last-Modified", "")
+def _content_range(head: aiohttp.ClientResponse) -> re.Match[str] | None:
+    return _CONTENT_RANGE.fullmatch(head.headers.get("Content-Range", ""))
 
 
 class HttpRequests(Requests):
+    """The address is the URL that stands for the file. The location is where its redirects end."""
+
     def __init__(self, url: str) -> None:
         super().__init__(url)
-        # A signed URL must go out as it was given, and so must one that a server redirects to.
-        self._quoted = urllib.parse.quote(url, safe="%/:?#[]@!$&'()*+,;=")
-        client = {"requote_redirect_url": False, "trust_env": bool({"http", "https"} & {*urllib.request.getproxies()})}
-        client |= fsspec.config.conf.get("http", {}).get("client_kwargs", {})
-        wait = self.retry_seconds / 2
-        timeout = aiohttp.ClientTimeout(sock_connect=wait, sock_read=wait)
-        self._system = fsspec.filesystem("http", encoded=True, client_kwargs=client, timeout=timeout)
+        # A signed URL must go out as it was given, so only what cannot be sent is quoted.
+        self._address = urllib.parse.quote(url, safe="%/:?#[]@!$&'()*+,;=")
+        self._system = fsspec.filesystem("http", encoded=True, **session_options())
+        self._location: Future[str] | None = None
+        self._locating = threading.Lock()
 
     @contextlib.contextmanager
     def _translated_errors(self) -> Iterator[None]:
         try:
             yield
-        except DataError:
-            raise
-        except (ValueError, aiohttp.ClientSSLError, aiohttp.TooManyRedirects) as error:
+        except (ValueError, aiohttp.TooManyRedirects, aiohttp.NonHttpUrlClientError) as error:
             raise DataError(f"{self.name}: the request failed: {self.cause(error)}") from None
         except aiohttp.ClientResponseError as error:
-            raise self._failure(error.status, error.message) from None
-        except FileNotFoundError:
-            raise self._failure(404, "Not Found") from None
+            raise self._refusal(error.status, f"the server answers {error.status} {error.message}") from None
         except (aiohttp.ClientError, OSError) as error:
             raise Unavailable(self.cause(error)) from None
 
-    def _failure(self, status: int, reason: str | None) -> Exception:
-        cause = self.cause(Exception(f"the server answers {status} {reason or ''}".strip()))
-        return Unavailable(cause) if status >= 500 or status in _PASSING else Refused(f"{self.name}: {cause}")
+    def _refusal(self, status: int, answer: str) -> Refused:
+        advice = f"; {advice_for(origin(self._address))}" if status in _FORBIDDEN else ""
+        return Refused(f"{self.name}: {self.cause(Exception(answer))}{advice}")
+
+    def _raise_if_refused(self, head: aiohttp.ClientResponse) -> None:
+        if not head.ok:
+            reason = head.headers.get("X-Error-Message", "")  # The Hub's.
+            raise self._refusal(head.status, answer_of(head) + (f" ({ascii(reason)[1:-1]})" if reason else ""))
 
     def _run(self, work: Coroutine[Any, Any, _Result]) -> _Result:
         future = asyncio.run_coroutine_threadsafe(work, self._system.loop)
@@ -74,78 +79,117 @@ class HttpRequests(Requests):
         finally:
             future.cancel()
 
-    async def _get(self, **headers: str) -> aiohttp.ClientResponse:
-        options = dict(self._system.kwargs)
-        options["headers"] = {**options.get("headers", {}), **headers, "Accept-Encoding": "identity"}
+    async def _request(self, method: str, url: str, **headers: str) -> aiohttp.ClientResponse:
+        """Only a GET follows redirects."""
+        options = self._system.kwargs | {
+            "headers": {**headers, "Accept-Encoding": "identity"},
+            "allow_redirects": method == "GET",
+            "auto_decompress": False,
+            "read_bufsize": _BUFFER_BYTES,
+        }
         session = await self._system.set_session()
-        url = self._system.encode_url(self._quoted)
+        return await session.request(method, self._system.encode_url(url), **options)
+
+    def _get_range(self, url: str, start: int, end: int) -> Reply:
+        """The data is empty unless the reply is this range."""
+
+        async def get() -> Reply:
+            async with await self._request("GET", url, Range=f"bytes={start}-{end - 1}") as head:
+                given, parts = _content_range(head), []
+                is_right = given["start"] == str(start) if given else start == 0 and head.content_length is not None
+                left = end - start if head.ok and is_right else 0
+                try:
+                    while left and (part := await head.content.read(left)):
+                        parts.append(part)
+                        left -= len(part)
+                except (aiohttp.ClientError, OSError):
+                    if not parts:  # Otherwise the next request goes on from here.
+                        raise
+                return Reply(head, b"".join(parts))
+
+        return self._run(get())
+
+    def _locate(self) -> str:
+        head = self._get_range(self._address, 0, 1).head
+        if not head.history:
+            return self._address
+        if origin(str(head.url)) != origin(self._address):
+            return str(head.url)
+        server = urllib.parse.urlsplit(self._address).netloc  # With the password, which aiohttp has taken out.
+        return urllib.parse.urlsplit(str(head.url))._replace(netloc=server).geturl()
+
+    def _shared_location(self, stale: Future[str] | None = None) -> Future[str]:
+        """However many threads find that a location has expired, the redirect is asked for once."""
+        with self._locating:
+            known = self._location
+            if known is None or known is stale or (known.done() and known.exception()):
+                known = self._location = in_background(self._locate)
+            return known
+
+    def _get_from_location(self, start: int, end: int) -> Reply:
+        location = self._shared_location()
+        if (url := result_of(location)) == self._address:
+            return self._get_range(url, start, end)
         try:
-            return await session.get(url, auto_decompress=False, read_bufsize=_BUFFER_BYTES, **options)
-        except aiohttp.TooManyRedirects:
+            reply = self._get_range(url, start, end)
+        except Unreachable:  # The redirect may lead to another mirror by now.
+            self._shared_location(stale=location)
             raise
-        except aiohttp.ClientResponseError as error:  # A reply that is not HTTP. Its status is made up.
-            raise Unavailable(self.cause(error)) from None
+        if reply.head.status in _EXPIRED:
+            reply = self._get_range(result_of(self._shared_location(stale=location)), start, end)
+        if reply.head.status in _EXPIRED:  # A signature may hold for one request only.
+            reply = self._get_range(self._address, start, end)
+        return reply
 
     def describe(self) -> Description:
-        return self._run(self._describe())
-
-    async def _describe(self) -> Description:
         """It asks for one byte. A signed URL may refuse HEAD, and what a server says about ranges is not reliable."""
-        async with await self._get(Range="bytes=0-0") as reply:
-            if reply.status == _BAD_RANGE or (reply.ok and reply.content_length == 0 and reply.status != _PARTIAL):
-                return Description(0, _version(reply))
-            if not reply.ok:
-                raise self._failure(reply.status, reply.reason)
-            given = _CONTENT_RANGE.fullmatch(reply.headers.get("Content-Range", ""))
-            return Description(int(given["size"]) if given and reply.status == _PARTIAL else None, _version(reply))
+        reply = self._get_from_location(0, 1)
+        head, given = reply.head, _content_range(reply.head)
+        self._mirrors = Mirrors(reply, self._get_range)
+        if head.status == _BAD_RANGE or (head.ok and head.content_length == 0 and head.status != _PARTIAL):
+            return Description(0, reply.version)
+        self._raise_if_refused(head)
+        return Description(int(given["size"]) if given and head.status == _PARTIAL else None, reply.version)
 
     def fetch(self, start: int, end: int, expected: Description) -> bytes:
-        return self._run(self._fetch(start, end, expected))
-
-    async def _fetch(self, start: int, end: int, expected: Description) -> bytes:
-        async with await self._get(Range=f"bytes={start}-{end - 1}") as reply:
-            self._check(reply, start, expected)
-            parts: list[bytes] = []
-            try:
-                while start < end and (part := await reply.content.read(end - start)):
-                    parts.append(part)
-                    start += len(part)
-            except (aiohttp.ClientError, OSError):
-                if not parts:  # Otherwise the next request goes on from here.
-                    raise
-            if not parts:
-                raise Unavailable("the server's reply is empty")
-            return b"".join(parts)
-
-    def _check(self, reply: aiohttp.ClientResponse, start: int, expected: Description) -> None:
-        """Raise unless the reply holds the expected file's bytes from `start` on."""
-        if reply.status in _GONE:
+        reply = self._get_from_location(start, end)
+        head, given = reply.head, _content_range(reply.head)
+        if head.status in _GONE:
             raise changed(self.name, "it was removed from the server")
-        if reply.status == _BAD_RANGE:
+        if head.status == _BAD_RANGE:
             raise changed(self.name, f"it shrank from {expected.size} bytes")
-        if not reply.ok:
-            raise self._failure(reply.status, reply.reason)
-        given = _CONTENT_RANGE.fullmatch(reply.headers.get("Content-Range", ""))
+        self._raise_if_refused(head)
         if given and int(given["size"]) != expected.size:
             raise changed(self.name, f"it had {expected.size} bytes and has {given['size']}")
-        if _version(reply) != expected.version and _version(reply) and expected.version:
-            raise changed(self.name, "the server has another version of it")
-        is_whole = start == 0 and reply.content_length == expected.size
-        if not (given["start"] == str(start) if given else is_whole):
+        if not reply.data or not (given or head.content_length == expected.size):
             raise Unavailable("the server does not send the range that was asked for")
+        if not self._is_same_file(reply, start):
+            raise changed(self.name, "the server has another version of it")
+        return reply.data
 
-    def open(self) -> BinaryIO:
-        reply = self._run(self._get())
-        close = functools.partial(self._system.loop.call_soon_threadsafe, reply.close)
-        file = io.BufferedReader(SteppedFile(lambda _: self._run(reply.content.readany()), close=close))
-        if not reply.ok:
-            file.close()
-            raise self._failure(reply.status, reply.reason)
-        return file
+    def _is_same_file(self, reply: Reply, start: int) -> bool:
+        return self._mirrors.accepts(reply, start, self._address, self.samples)
+
+    def open(self, *, is_checked: bool) -> BinaryIO:
+        head = self._run(self._request("GET", self._address))
+        with contextlib.ExitStack() as on_failure:
+            close = functools.partial(self._system.loop.call_soon_threadsafe, head.close)
+            on_failure.callback(close)
+            self._raise_if_refused(head)
+            shows_end = (
+                head.content_length is not None or "chunked" in head.headers.get("Transfer-Encoding", "").lower()
+            )
+            if not (shows_end or is_checked):
+                raise DataError(
+                    f"{self.name}: the server's reply has neither a length nor chunks, so a broken transfer would "
+                    "pass for the whole file; put a seal from `datapipe check --seal` beside it, or download it"
+                )
+            on_failure.pop_all()
+        return io.BufferedReader(SteppedFile(lambda _: self._run(head.content.readany()), close=close))
 
     def matches(self) -> list[str]:
         """Those that the server's index pages link to."""
-        pattern, query = split_query(self._quoted)
+        pattern, query = split_query(self._address)
         with self._translated_errors():
             found = self._system.glob(pattern)
         return [url + query for url in found if not url.endswith("/") and not split_query(url)[1]]

@@ -206,11 +206,16 @@ class Plan:
         yield from _by_first_task(_emptying(postponed), visits)
 
     def _announced(self, table: Int64Table) -> Iterator[Visit]:
-        """The visits of a timetable. Each file hears of a visit well before it, so that a server's delay is hidden."""
+        """The visits of a timetable. Each file hears of a visit well before it, so that a server's delay is hidden.
+
+        At first only one visit for each track is announced, so that little is fetched before the first batch. Once
+        those have been made, two are announced for each visit, until two for each track are on their way.
+        """
         visits, ahead = itertools.tee(map(self._visit, table))
-        for count in itertools.chain([self._tracks + 1], itertools.repeat(1)):
+        tracks = self._tracks
+        for count in itertools.chain([tracks + 1], [0] * tracks, [2] * 2 * tracks, itertools.repeat(1)):
             for coming in itertools.islice(ahead, count):
-                coming.input.file.announce(coming.segment)
+                coming.input.file.announce(coming.segment, reads_whole=self.world_size == 1)
             if (visit := next(visits, None)) is None:
                 return
             yield visit
