@@ -12,6 +12,7 @@ from xxhash import xxh64_intdigest
 
 from datapipe.io.readers import SizedReader, copy_start
 from datapipe.io.segment import Fault, Segment
+from datapipe.io.zstd import TABLE_FRAME, marked
 from datapipe.runtime.pool import ThreadPool
 
 FRAME_BYTES = 1 << 18
@@ -25,7 +26,7 @@ _MOST_THREADS = 8
 
 _HEADER = struct.Struct("<II")  # The magic of a skippable frame, and the size of the rest of it.
 _FOOTER = struct.Struct("<IBI")  # The count of frames, flags, and the magic of the table.
-_SKIPPABLE_MAGIC, _TABLE_MAGIC = 0x184D2A5E, 0x8F92EAB1
+_TABLE_MAGIC = 0x8F92EAB1
 _HAS_CHECKSUMS, _RESERVED_FLAGS = 0x80, 0x7C
 
 
@@ -50,13 +51,15 @@ class SeekableCompressor:
         count = -(-len(self._waiting) // FRAME_BYTES)
         frames = self._frames(count if self._entries else max(count, 1))
         table = bytes(self._entries) + _FOOTER.pack(len(self._entries) // 8, 0, _TABLE_MAGIC)
-        return frames + self._last_byte + _HEADER.pack(_SKIPPABLE_MAGIC, len(table)) + table
+        return frames + self._last_byte + _HEADER.pack(TABLE_FRAME, len(table)) + table
 
     def _frames(self, count: int) -> bytes:
         contents = [self._waiting[at : at + FRAME_BYTES] for at in range(0, count * FRAME_BYTES, FRAME_BYTES)]
         del self._waiting[: count * FRAME_BYTES]
         with ThreadPool(self._threads) as pool:
             frames = list(pool.in_order((functools.partial(_compress, content) for content in contents), count))
+        if not self._entries:
+            frames[0] = marked(frames[0])
         for frame, content in zip(frames, contents, strict=True):
             self._entries += struct.pack("<II", len(frame), len(content))
         packed = b"".join([self._last_byte, *frames])
@@ -94,7 +97,7 @@ class SeekTable:
         entries = np.frombuffer(table, "<u4", columns * count, _HEADER.size).reshape(count, columns)
         sizes = entries[:, :2]
         # Nothing would ever read a frame that is said to be empty, and so find that the table is wrong about it.
-        if _HEADER.unpack_from(table) != (_SKIPPABLE_MAGIC, size) or sizes.min() == 0:
+        if _HEADER.unpack_from(table) != (TABLE_FRAME, size) or sizes.min() == 0:
             return None
         if sizes[:, 0].max() > 2 * MAX_FRAME or sizes[:, 1].max() > MAX_FRAME:
             return None

@@ -1,8 +1,10 @@
 import contextlib
 import io
+import itertools
 import json
 import random
 import struct
+from pathlib import Path
 
 import pytest
 import xxhash
@@ -15,6 +17,7 @@ from datapipe.runtime.arena import Arena
 from tests.damage.test_seals import seal_bytes
 
 MIB = 1 << 20
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
 def ours(content, threads=1, step=100_001, finish=True):
@@ -124,3 +127,26 @@ def test_a_fault_in_text_is_placed_by_its_line(encoded, tmp_path):
     (tmp_path / "a.plain.zst").write_bytes(ours(content + b"nonsense\n"))
     with pytest.raises(dp.DataError, match=f"line {len(content.splitlines()) + 1}: "):
         scores(tmp_path / "a.plain.zst")
+
+
+def test_a_file_of_ours_that_has_lost_whole_frames_is_damaged(encoded, tmp_path):
+    path, packed = tmp_path / "a.bullet.zst", ours(encoded("bullet", MIB))
+    (count,) = struct.unpack("<I", packed[-9:-5])
+    ends = list(itertools.accumulate(size for size, _ in struct.iter_unpack("<II", packed[-9 - 8 * count : -9])))
+    for damaged in (*(packed[:end] for end in ends), packed[: ends[2]] + packed, packed[: ends[1]] + packed[ends[2] :]):
+        path.write_bytes(damaged)
+        with pytest.raises(dp.DataError, match="datapipe wrote this .zst, and"):
+            scores(path)
+
+
+def test_the_zstd_library_reads_a_file_of_ours(encoded):
+    content = encoded("bullet", MIB)
+    assert zstandard.decompress(ours(content[:999])) == content[:999]
+    with zstandard.open(io.BytesIO(ours(content))) as file:
+        assert file.read(1000) + file.read() == content
+
+
+@pytest.mark.parametrize("name", ["unmarked.plain.zst", "marked.plain.zst"])
+def test_stored_files_of_each_kind_are_seekable(name):
+    assert not open_files([dp.Source(FIXTURES / name)], Arena())[0].sequential
+    assert scores(FIXTURES / name) == scores(FIXTURES / "three-positions.plain")
