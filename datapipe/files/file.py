@@ -9,8 +9,9 @@ import numpy as np
 from xxhash import xxh3_64_hexdigest
 
 from datapipe.board.order import first_clean_cut, mark_order
+from datapipe.board.record import Rows
 from datapipe.files.source import Source
-from datapipe.formats.base import Cutter, Decoded
+from datapipe.formats.base import Cutter, Decoded, Format
 from datapipe.formats.cutting import GameCutter
 from datapipe.formats.options import ReadOptions
 from datapipe.formats.recognise import HEAD_BYTES, advised, format_advice
@@ -21,7 +22,7 @@ from datapipe.io.content import Content
 from datapipe.io.damage import warn
 from datapipe.io.local import open_local
 from datapipe.io.lookahead import Lookahead
-from datapipe.io.readers import ForwardReader, SizedReader
+from datapipe.io.readers import SAMPLED_BYTES, ForwardReader, SizedReader
 from datapipe.io.remote.file import RemoteFile
 from datapipe.io.seal_names import seal_path
 from datapipe.io.segment import Fault, Segment
@@ -55,6 +56,8 @@ class DataFile:
         self.format = load_format(self.format_name)
         self.fingerprint = self._fingerprint()
         self._content = Content(self._stored, self.name, self.compression, self.seal, arena)
+        if not self.sequential:
+            self.format = self.format.for_file(self._content.read_sound, self.content_size)
         self._head = b""  # The first bytes of a sequential file's content, kept as they pass.
         self._doubts = itertools.count()  # Workers may count at the same time.
         self._measured: int | None = None
@@ -112,10 +115,10 @@ class DataFile:
 
     @functools.cached_property
     def _cutter(self) -> Cutter:
-        return self._new_cutter()
+        return self._new_cutter(self.format)
 
-    def _new_cutter(self) -> Cutter:
-        return self.format.cutter(self.source, self._arena) or GameCutter(self.format, self.source, self._arena)
+    def _new_cutter(self, format: Format) -> Cutter:
+        return format.cutter(self.source, self._arena) or GameCutter(format, self.source, self._arena)
 
     def on_disk(self) -> SizedReader:
         """The file's own bytes, not decompressed."""
@@ -171,7 +174,8 @@ class DataFile:
 
     def _read_through(self) -> Iterator[Segment]:
         reader = ForwardReader(self._noting_head(), self._arena)
-        return cut_through(reader, self.format, self._new_cutter())
+        format = self.format.for_sequential_file(reader)
+        yield from cut_through(reader, format, self._new_cutter(format))
 
     def _noting_head(self) -> Iterator[bytes]:
         head = b""
@@ -179,6 +183,12 @@ class DataFile:
             if len(self._head) < HEAD_BYTES:
                 self._head = head = head + data[: HEAD_BYTES - len(head)]
             yield data
+
+    def first_rows(self) -> Rows:
+        """What can be decoded of the few bytes that were sampled when it was opened. That may be nothing."""
+        start = b"" if self.compression else self.format.whole_start(self._stored.sample()[:SAMPLED_BYTES])
+        segment = self._new_cutter(self.format)(ForwardReader([start], self._arena), 0)
+        return self.format.decode(segment, self.source, self._arena).rows
 
     def decode(self, segment: Segment, *, warns: bool = True) -> Decoded:
         """The segment's sound rows, with their chains and false zeros marked, and all its faults in file order."""

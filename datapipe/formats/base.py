@@ -10,6 +10,7 @@ import numpy as np
 
 from datapipe.board.record import ROW_WORDS, STARTS_CHAIN, Rows, fields
 from datapipe.formats.options import ReadOptions
+from datapipe.io.readers import ForwardReader
 from datapipe.io.segment import Fault, Reader, Segment
 from datapipe.jit.compile import ByteArray, Float64Array, Int64Array
 from datapipe.runtime.arena import Arena
@@ -34,6 +35,9 @@ Cutter = Callable[[Reader, int], Segment]
 Any thread may call it. When segments are asked for in order, it reads nothing before that segment's place.
 """
 
+
+ReadAt = Callable[[int, int], bytes]
+"""Gives so many of a file's bytes from an offset on, or raises EOFError if they fail a seal or a checksum."""
 
 Encoded: TypeAlias = Any
 """Bytes, as a `ByteArray`, unless the format has a `Framing` of its own that needs more."""
@@ -63,6 +67,14 @@ class Format:
     encoding_kernels: tuple[Any, ...] = ()
     packing = 3.0  # How much smaller compression usually makes it; spreads such a file through an epoch.
 
+    def for_file(self, read: ReadAt, size: int) -> Self:
+        """The format of one file, if the size of its segments depends on what the file holds."""
+        return self
+
+    def for_sequential_file(self, reader: ForwardReader) -> Self:
+        """The same for one reading of a file that can only be read through."""
+        return self
+
     def with_short_segments(self, *, whole_games: bool) -> Self:
         """Without `whole_games`, no time is spent on finding games where only a holdout would need them."""
         short = copy.copy(self)
@@ -81,6 +93,10 @@ class Format:
         the segment.
         """
         raise NotImplementedError
+
+    def whole_start(self, start: bytes) -> bytes:
+        """A file's first bytes, as a small file of which the first position can be read."""
+        return start
 
     def cutter(self, options: ReadOptions, arena: Arena) -> Cutter | None:
         """A way of its own to find segments. Without one they are cut between games."""

@@ -53,6 +53,16 @@ class Content:
         with self._stored.reader(self._arena) as reader:
             yield FrameReader(self._verifying(reader), self._table) if self._table else reader
 
+    def read_sound(self, offset: int, size: int) -> bytes:
+        """For content that has a size. Raises EOFError if the bytes fail a seal or a frame's checksum."""
+        with self.reader() as reader:
+            if not isinstance(reader, FrameReader):
+                return self._verifying(reader).read_bytes(offset, size)
+            data = reader.read_bytes(offset, size)
+            if reader.damage:
+                raise EOFError(reader.damage)
+            return data
+
     def segment(self, cut: Callable[[Reader], Segment], low: int, high: int) -> Segment:
         """The segment that stands for the bytes from `low` up to `high`, without what fails a checksum."""
         with self.reader() as reader:

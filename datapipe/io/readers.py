@@ -14,7 +14,7 @@ from datapipe.jit.compile import ByteArray
 from datapipe.runtime.arena import Arena
 
 _ZEROS = bytes(PADDING)
-_SAMPLED_BYTES = 4096
+SAMPLED_BYTES = 4096
 
 
 def unreadable(place: str, error: OSError) -> DataError:
@@ -27,8 +27,8 @@ def changed(name: str, how: str) -> DataError:
 
 def sampled_ranges(size: int) -> list[tuple[int, int]]:
     """The offsets and sizes of a file's start, middle and end. Saved states hold a hash of these bytes."""
-    offsets = sorted({0, *(max(end - _SAMPLED_BYTES, 0) for end in (size // 2, size))})
-    return [(offset, min(_SAMPLED_BYTES, size)) for offset in offsets]
+    offsets = sorted({0, *(max(end - SAMPLED_BYTES, 0) for end in (size // 2, size))})
+    return [(offset, min(SAMPLED_BYTES, size)) for offset in offsets]
 
 
 class SizedReader:

@@ -134,6 +134,11 @@ class FrameReader(SizedReader):
             count = copy_start(view, self._content(frame), offset - self._span(frame)[0])
             view, offset = view[count:], offset + count
 
+    @property
+    def damage(self) -> str:
+        """What is wrong with the first damaged frame that has been read, if there is one."""
+        return next(filter(None, self._causes.values()), "")
+
     def without_damage(self, segment: Segment) -> Segment:
         """The segment without the parts that lie in a damaged frame."""
         spans = [(segment.offset, segment.offset + segment.size), *(fault[:2] for fault in segment.faults)]

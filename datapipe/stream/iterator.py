@@ -11,6 +11,7 @@ from typing import Any, Self
 from datapipe import checks
 from datapipe.board.order import hash_games
 from datapipe.files.file import compile_decoders
+from datapipe.files.preview import holdout_unit
 from datapipe.io.damage import warn
 from datapipe.jit.compile import compile_kernels
 from datapipe.jit.precompile import compiling_meanwhile
@@ -28,6 +29,7 @@ from datapipe.stream.matching.sampler import compile_matching
 from datapipe.stream.options import StreamOptions, stage_streams
 from datapipe.stream.progress import Progress, Tally
 from datapipe.stream.reading.mixer import Reading
+from datapipe.stream.reading.needs import check_labels
 from datapipe.stream.reading.pawns import scale_warnings, stage_pawns
 from datapipe.stream.reading.rule_filter import RuleFilter, rule_names
 from datapipe.stream.reading.sources import OpenSources
@@ -102,6 +104,9 @@ class Batches:
 
         filler = filler or Filler.of(stream)
         _compile(sources, rule_filters, filler, threads)
+        self._unusable = check_labels(stages, sources.stages)
+        warn([file.warning for file in self._unusable])
+        self._holdout = holdout_unit([one.file for one in sources.inputs]) if stream.holdout else None
         if state is None and rank == 0:  # So that a run says it once.
             warn(scale_warnings(sources))
         pool = ThreadPool(threads)
@@ -164,6 +169,8 @@ class Batches:
 
     def _report(self, progress: Progress, tally: Tally) -> dict[str, Any]:
         found = report(tally, self._matches[progress.stage], self._shape.rules, self._source_names)
+        found["holdout"] = self._holdout
+        found["unusable_files"] = [{"path": file.name, "lacks": file.lacks} for file in self._unusable]
         return found | {"stage": progress.stage + 1} if self._has_stages else found
 
 

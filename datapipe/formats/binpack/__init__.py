@@ -7,10 +7,11 @@ import numpy as np
 from datapipe.board.lanewise import mark_chains
 from datapipe.board.record import Rows
 from datapipe.formats.base import Cutter, Decoded, Format, Framing
-from datapipe.formats.binpack.chunks import SEGMENT_BYTES, ChunkCutter, find_magic
+from datapipe.formats.binpack.chunks import MAGIC, SEGMENT_BYTES, ChunkCutter, find_magic
 from datapipe.formats.binpack.decode import HEADER_BYTES, decode_segment, decode_spans
 from datapipe.formats.binpack.encode import Chains, Chunking, encode_chains, encode_rows
 from datapipe.formats.binpack.guesses import any_carries_suspicion, guess_cuts, repair_cuts
+from datapipe.formats.binpack.stem import STEM_BYTES
 from datapipe.formats.options import ReadOptions
 from datapipe.io.segment import Segment
 from datapipe.jit.compile import Int64Array
@@ -24,6 +25,11 @@ class Binpack(Format):
     packing = 1.1
     decoding_kernels = find_magic, guess_cuts, any_carries_suspicion, repair_cuts, decode_spans
     encoding_kernels = mark_chains, encode_rows
+
+    def whole_start(self, start: bytes) -> bytes:
+        """A chunk of the first position alone. A stem's last two bytes count the positions that follow it."""
+        stem = start[HEADER_BYTES:][: STEM_BYTES - 2] + bytes(2)
+        return start[: len(MAGIC)] + len(stem).to_bytes(4, "little") + stem
 
     def cutter(self, options: ReadOptions, arena: Arena) -> Cutter:
         return ChunkCutter()

@@ -50,7 +50,7 @@ class Mixer:
         self._coming: dict[int, Iterator[TaskResult]] = {}
         self._heads: dict[int, TaskResult] = {}  # The next task of each feed, once it has been waited for.
         for number, plan in plans.items():
-            laps = int(longest / lengths[number] / _SIZE_DOUBT) if weights else 1
+            laps = int(longest / lengths[number] / _SIZE_DOUBT) if weights and plan.world_size == 1 else 1
             feed = self._feeds[number] = Feed(plan, stream, rule_filter, pool, laps)
             ahead = max(round(pool.threads * self._weights[number] / sum(self._weights.values())), 1)
             self._coming[number] = feed.results(int(place.rounds[number]), int(place.tasks[number]), stop_round, ahead)
@@ -69,7 +69,8 @@ class Mixer:
 
     def take(self) -> TaskResult:
         """The next task, or what is left of it."""
-        number = min(self._feeds, key=self._level_after_next) if len(self._feeds) > 1 else next(iter(self._feeds))
+        numbers = [number for number in self._feeds if not self._is_empty(number)] or list(self._feeds)
+        number = min(numbers, key=self._level_after_next) if len(numbers) > 1 else numbers[0]
         return self._take(number, self._head(number).survivors.read_count)
 
     def even_out(self) -> list[TaskResult]:
@@ -101,6 +102,11 @@ class Mixer:
             if scout.epoch_ended:
                 return coming + sum(part.survivors.have for part in scout.even_out())
         return None
+
+    def _is_empty(self, number: int) -> bool:
+        """Whether a weighted feed has tried every share in this epoch, and has found no position."""
+        tried_all = self._place.finished[number] > self._feeds[number].plan.world_size
+        return self._is_weighted and bool(tried_all) and not self._place.done[number]
 
     def _head(self, number: int) -> TaskResult:
         if number not in self._heads:
@@ -142,8 +148,12 @@ class Mixer:
         place.finished[number] += count
         self.epoch_ended = all(place.finished[feed] for feed in self._feeds)
         name = shown(os.fspath(plan.inputs[0].file.source.path))
-        if self._is_weighted and not place.done[number] and before >= plan.world_size:  # It has tried every share.
-            raise DataError(f"{name}: has a weight, but no positions to read")
+        if self._is_empty(number):
+            stream = self._reading.stream
+            if not stream.holdout:
+                raise DataError(f"{name}: has a weight, but no positions to read")
+            if stream.split == "train":
+                return [f"{name} has no game that is not held out, so the other sources share its weight"]
         if place.done[number] and before <= _MANY_ROUNDS < before + count:
             return [
                 f"{name} is read more than {_MANY_ROUNDS} times in an epoch, since it is small for its weight. "

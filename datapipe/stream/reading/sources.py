@@ -67,12 +67,17 @@ class OpenSources:
             for feed, amount in amounts.items():
                 shares[feed] = max(shares[feed], amount / math.fsum(amounts.values()))
 
+        tiny = [_tiny_feeds(*stage, world_size) for stage in zip(feeds, weights, strict=True)]
+        read_whole = {feed for stage in tiny for feed in stage}
+        read_whole -= {feed for stage, of_stage in zip(feeds, tiny, strict=True) for feed in stage.keys() - of_stage}
+
         def plan(feed: int, files: list[Input]) -> Plan:
+            share, count = (0, 1) if feed in read_whole else (rank, world_size)
             work = min(int(2 * shares[feed] * WHOLE), WHOLE)
             if stages_can_end:
-                work = min(work, total_work(files) // (_STAGED_TASKS * world_size))
+                work = min(work, total_work(files) // (_STAGED_TASKS * count))
             tracks, work = math.ceil(TRACKS * shares[feed]), max(work, _SMALLEST_TASK)
-            return Plan(files, stages[0].seed, rank, world_size, tracks=tracks, task_work=work, share_seed=share_seed)
+            return Plan(files, stages[0].seed, share, count, tracks=tracks, task_work=work, share_seed=share_seed)
 
         stages_can_end = len(stages) > 1
         self.stages = [
@@ -93,6 +98,19 @@ class OpenSources:
             f"the data has fewer chunks ({chunks}) than there are ranks ({world_size}), so several ranks decode the "
             "same chunk and each keeps a part of it; with more data or fewer ranks, no work is done twice"
         ]
+
+
+def _tiny_feeds(feeds: dict[int, list[Input]], weights: dict[int, float], world_size: int) -> set[int]:
+    """The weighted feeds of at most a chunk that go round so often in an epoch that each rank would meet every share.
+
+    Every rank reads all of such a feed, since a few games cannot be dealt out evenly.
+    """
+    lengths = {feed: total_work(feeds[feed]) / weight for feed, weight in weights.items()}
+    return {
+        feed
+        for feed, length in lengths.items()
+        if total_work(feeds[feed]) <= WHOLE and length * world_size <= max(lengths.values())
+    }
 
 
 def _numbered(stage: StreamOptions, numbers: dict[tuple[str, int], int]) -> dict[int, _Member]:
