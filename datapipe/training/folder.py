@@ -3,15 +3,19 @@
 import contextlib
 import json
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from datapipe.atomic import whole_file
 from datapipe.errors import DataError, RunError
+from datapipe.files.guard import check_outputs
+from datapipe.files.source import Source
 from datapipe.io.paths import PathLike
 from datapipe.network import exported
 from datapipe.network.description import description_path
 from datapipe.plotting import figure
+from datapipe.stream.options import sources_of, stage_streams
 from datapipe.stream.recipe import Stream
 from datapipe.training.model import checkpoint
 
@@ -52,13 +56,19 @@ class Folder:
         except (DataError, OSError):
             return False
 
-    def check_free(self, stream: Stream) -> None:
-        """The user's own recipe may already lie where the run would store it."""
+    def check_start(self, stream: Stream, inputs: Iterable[PathLike | Source], *, force: bool) -> None:
+        """Refuse a new run that would replace another without `force`, or in any case a file that it reads.
+
+        The user's own recipe may already lie where the run would store it.
+        """
         found = self.files()
         if "recipe" in found and self._holds_recipe(stream):
             del found["recipe"]
-        for path in [*found.values(), *self._numbered()]:
-            raise RunError(f"{path} exists: --resume goes on with that run, and --force replaces it")
+        replaced = [*found.values(), *self._numbered()]
+        if replaced and not force:
+            raise RunError(f"{replaced[0]} exists: --resume goes on with that run, and --force replaces it")
+        sources = [source for _, stage in stage_streams(stream) for source in sources_of(stage)[0]]
+        check_outputs(replaced, [*sources, *inputs], force=True)
 
     def clear_partial_files(self) -> None:
         """Those that a killed run was writing."""

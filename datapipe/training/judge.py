@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 import warnings
 from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 import xxhash
@@ -26,11 +27,21 @@ def _has_label(labelled: Batch | Positions) -> np.ndarray:
     return ~(np.isnan(labelled.score) & np.isnan(labelled.result))
 
 
+class Holdout(NamedTuple):
+    """What a judge found in its data."""
+
+    unit: str | None  # BY_GAME or BY_POSITION, or None if no position is held out.
+    held_out: int
+    labelled: int  # The judge's positions that have something to learn from.
+    unusable_files: list[dict[str, str]]  # As in a stream's report.
+
+
 class HoldoutJudge:
     """Holds a fixed set of held-out positions, where their files lie. With stages, they are the last stage's."""
 
     def __init__(self, job: TrainingJob, rank_on_node: int = 0) -> None:
         self._plan = job.plan
+        self._report: dict[str, Any] = {}  # Of the stream that was read last.
         _, stream = stage_streams(job.stream)[-1]
         # Weights give the loss under the target distribution without wasting a held-out row.
         match = as_match(stream.match)
@@ -44,14 +55,16 @@ class HoldoutJudge:
         self._backend = backend_for(job, rank_on_node=rank_on_node)
 
     def _read(self, stream: Stream) -> list[Batch]:
-        with warnings.catch_warnings(), stream.open(threads=self._plan.threads, epochs=1) as batches:
+        with warnings.catch_warnings():
             warnings.simplefilter("ignore", DataWarning)  # The training stream gives the same ones.
-            return list(itertools.islice(batches, -(-self._plan.holdout_rows // stream.batch_size)))
+            with stream.open(threads=self._plan.threads, epochs=1) as batches:
+                self._report = batches.report()
+                return list(itertools.islice(batches, -(-self._plan.holdout_rows // stream.batch_size)))
 
-    def describe(self) -> dict[str, int]:
-        """How many of its positions are held out, and how many have something to learn from."""
+    def describe(self) -> Holdout:
         labelled = sum(int(_has_label(batch).sum()) for batch in self._batches)
-        return {"held_out": sum(map(len, self._batches)) * self._held_out, "labelled": labelled}
+        unit, rows = (self._report["holdout"], sum(map(len, self._batches))) if self._held_out else (None, 0)
+        return Holdout(unit, rows, labelled, self._report["unusable_files"])
 
     def judge(self, weights: Arrays) -> tuple[float, float]:
         """The weighted sum of the losses, and the sum of their weights."""

@@ -16,6 +16,7 @@ from datapipe.cluster.interface import Engine, RoleLost
 from datapipe.cluster.local import LocalEngine
 from datapipe.errors import DataError, DataWarning, RunError
 from datapipe.features.sets import feature_encoder
+from datapipe.files.preview import BY_GAME, BY_POSITION
 from datapipe.io.paths import PathLike
 from datapipe.stream.recipe import Stream
 from datapipe.training.distributed.federation import Federation
@@ -36,6 +37,11 @@ from datapipe.training.trainer import SoloTrainer, Trainer
 
 StepListener = Callable[[int, dict[str, Any]], None]
 
+_NONE_HELD_OUT = "no position is held out, so the holdout loss is measured on training positions"
+_SHUFFLED = (
+    "the rows are shuffled, so the holdout splits them by position, and its loss is of games in training"
+)
+
 
 def _trainer(job: TrainingJob, start: Checkpoint, mode: Mode, engine: Engine | None, stop: StopRequest) -> Trainer:
     given = job, start.snapshot, start.run["state"], stop
@@ -46,16 +52,22 @@ def _trainer(job: TrainingJob, start: Checkpoint, mode: Mode, engine: Engine | N
     return ServerTrainer(*given, mode or ParameterServer(), engine or LocalEngine())
 
 
-def _check_holdouts(trainer: Trainer) -> int:
-    """The number of held-out positions."""
+def _check_holdouts(trainer: Trainer, has_validation: bool) -> dict[str, Any]:
+    """What the run's report says of its data. `holdout` is BY_GAME only if every part of the holdout is."""
     holdouts = trainer.holdouts()
+    advice = "" if has_validation else "; give --validation (validation=) to get a best checkpoint"
     for name, holdout in holdouts.items():
-        if not holdout["labelled"]:
+        if not holdout.labelled:
             raise DataError(f"{name}: the positions have neither scores nor results, so there is nothing to learn")
-        if not holdout["held_out"]:
-            message = f"{name}: no position is held out, so the holdout loss is measured on training positions"
-            warnings.warn(message, DataWarning, stacklevel=4)
-    return sum(holdout["held_out"] for holdout in holdouts.values())
+        if holdout.unit != BY_GAME:
+            cause = _SHUFFLED if holdout.unit else _NONE_HELD_OUT
+            warnings.warn(f"{name}: {cause}{advice}", DataWarning, stacklevel=4)
+    units = {holdout.unit for holdout in holdouts.values()}
+    return {
+        "holdout": None if None in units or not units else BY_GAME if units == {BY_GAME} else BY_POSITION,
+        "holdout_rows": sum(holdout.held_out for holdout in holdouts.values()),
+        "unusable_files": [file for holdout in holdouts.values() for file in holdout.unusable_files],
+    }
 
 
 class _Run:
@@ -73,13 +85,18 @@ class _Run:
         self.saved = start
         self.metrics: list[dict[str, Any]] = start.run["metrics"]
         self._began = time.monotonic() - (self.metrics[-1]["seconds"] if self.metrics else 0)
-        self._holdout_rows = 0
+        self._data: dict[str, Any] = {"holdout": None, "holdout_rows": 0, "unusable_files": []}
         self._counts: dict[str, Any] = {}
         self._judged_by = "validation" if validation else "holdout"
         self._positions_id = validation.identity if validation else None
         best = start.run.get("best")
         # Losses on other positions do not compare, so a new validation set starts the search for the best again.
         self._best = best if best and best["positions"] == self._positions_id else None
+
+    @property
+    def _picks_best(self) -> bool:
+        """A loss on games that are also trained on falls for ever, and would pick the most overfitted checkpoint."""
+        return bool(self._validation) or self._data["holdout"] == BY_GAME
 
     def _tick(self, step: int) -> None:
         if self._progress:
@@ -97,7 +114,7 @@ class _Run:
             line | measured | {name: loss if math.isfinite(loss) else None for name, loss in losses.items()}
         )
         loss = losses[f"{self._judged_by}_loss"]
-        is_best = math.isfinite(loss) and (not self._best or loss < self._best["loss"])
+        is_best = self._picks_best and math.isfinite(loss) and (not self._best or loss < self._best["loss"])
         if is_best:
             self._best = {"step": step, "loss": loss, "positions": self._positions_id}
         run = self.saved.run | {"steps": plan.steps, "state": trainer.state, "best": self._best}
@@ -107,7 +124,8 @@ class _Run:
 
     def carry_out(self, trainer: Trainer, stop: StopRequest, recipe: Stream) -> None:
         """Train to the plan's last step, or until a stop is asked for."""
-        self._holdout_rows, self._counts = _check_holdouts(trainer), trainer.state["counts"]
+        self._data, self._counts = _check_holdouts(trainer, bool(self._validation)), trainer.state["counts"]
+        self._best = self._best if self._picks_best else None
         if self.metrics:
             self._folder.write_metrics(self.metrics)  # The run may have been killed just before writing them.
         else:
@@ -129,7 +147,7 @@ class _Run:
     def summary(self) -> dict[str, Any]:
         first, last = (self.metrics[0], dict(self.metrics[-1])) if self.metrics else ({}, {"step": 0})
         summary = {"steps": last.pop("step"), "first_holdout_loss": first.get("holdout_loss")}
-        summary |= {"holdout_rows": self._holdout_rows, **last}
+        summary |= self._data | last
         if self._validation:
             summary["validation_rows"] = self._validation.rows
         summary["best_step"] = self._best["step"] if self._best else None
@@ -171,8 +189,7 @@ def train(
     if resume:
         start = resumed_start(job, mode, folder.checkpoint)
     else:
-        if not force:
-            folder.check_free(stream)
+        folder.check_start(stream, [] if init is None else [init, Folder(init).checkpoint], force=force)
         start = fresh_start(job, mode) if init is None else initialised_start(job, mode, init)
     folder.clear_partial_files()
     with torch.random.fork_rng([]), deferred_sigterm() as stop, contextlib.ExitStack() as cleanup:

@@ -7,7 +7,7 @@ from typing import Any
 from datapipe.io.urls import shown
 from datapipe.stream.options import sources_of
 from datapipe.training.backends.learner import Learner
-from datapipe.training.judge import HoldoutJudge
+from datapipe.training.judge import Holdout, HoldoutJudge
 from datapipe.training.model.snapshot import Snapshot
 from datapipe.training.plan import TrainingJob
 from datapipe.training.stopping import StopRequest
@@ -21,7 +21,7 @@ class Trainer(ABC):
     """It can stop only after a multiple of so many steps."""
 
     @abstractmethod
-    def holdouts(self) -> dict[str, dict[str, int]]:
+    def holdouts(self) -> dict[str, Holdout]:
         """Each judge's `describe()`, by the name of its data."""
 
     @abstractmethod
@@ -52,7 +52,7 @@ class SoloTrainer(Trainer):
         self._learner = Learner(job, self.state["streams"][0])
         self._learner.backend.load(snapshot)
 
-    def holdouts(self) -> dict[str, dict[str, int]]:
+    def holdouts(self) -> dict[str, Holdout]:
         return {self._name: self._judge.describe()}
 
     def holdout_loss(self) -> float:

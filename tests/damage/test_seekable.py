@@ -135,7 +135,7 @@ def test_a_file_of_ours_that_has_lost_whole_frames_is_damaged(encoded, tmp_path)
     ends = list(itertools.accumulate(size for size, _ in struct.iter_unpack("<II", packed[-9 - 8 * count : -9])))
     for damaged in (*(packed[:end] for end in ends), packed[: ends[2]] + packed, packed[: ends[1]] + packed[ends[2] :]):
         path.write_bytes(damaged)
-        with pytest.raises(dp.DataError, match="datapipe wrote this .zst, and"):
+        with pytest.raises(dp.DataError, match=r"datapipe wrote this \.zst, and"):
             scores(path)
 
 

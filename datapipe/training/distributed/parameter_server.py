@@ -17,7 +17,7 @@ from datapipe.cluster.roles import Role, Topology
 from datapipe.errors import RunError
 from datapipe.training.distributed.placement import start_processes
 from datapipe.training.distributed.shards import Server, Worker, join_shards, shard_of
-from datapipe.training.judge import HoldoutJudge
+from datapipe.training.judge import Holdout, HoldoutJudge
 from datapipe.training.model.snapshot import Snapshot, average
 from datapipe.training.plan import TrainingJob
 from datapipe.training.stopping import StopRequest
@@ -101,7 +101,7 @@ class ServerTrainer(Trainer):
                 self.close()
         raise RunError(f"roles died {_ATTEMPTS} times between two checkpoints; the last time, {cause}")
 
-    def holdouts(self) -> dict[str, dict[str, int]]:
+    def holdouts(self) -> dict[str, Holdout]:
         return {data_name(self._job): self._surviving(lambda: self._engine.call(_JUDGE, "describe").result())}
 
     def holdout_loss(self) -> float:

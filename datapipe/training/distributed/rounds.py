@@ -23,7 +23,7 @@ from datapipe.training.backends.learner import Learner
 from datapipe.training.distributed.federation import Federation, discounted, drift
 from datapipe.training.distributed.placement import start_processes
 from datapipe.training.distributed.samplers import sample
-from datapipe.training.judge import HoldoutJudge
+from datapipe.training.judge import Holdout, HoldoutJudge
 from datapipe.training.model.snapshot import Snapshot, average
 from datapipe.training.plan import TrainingJob
 from datapipe.training.stopping import StopRequest
@@ -143,7 +143,7 @@ class FederatedTrainer(Trainer):
                 warnings.warn(f"the holdout of {self._names[client]} is lost: {lost}", RuntimeWarning, stacklevel=1)
         return answers
 
-    def holdouts(self) -> dict[str, dict[str, int]]:
+    def holdouts(self) -> dict[str, Holdout]:
         """Starts the roles. Data that cannot be opened now, or does not fit its saved state, fails the run."""
         self._start()
         for client in range(len(self._jobs)):

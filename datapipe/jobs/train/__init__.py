@@ -1,0 +1,1 @@
+"""`train`: from its options to a run of `datapipe.training`."""
