@@ -38,9 +38,7 @@ from datapipe.training.trainer import SoloTrainer, Trainer
 StepListener = Callable[[int, dict[str, Any]], None]
 
 _NONE_HELD_OUT = "no position is held out, so the holdout loss is measured on training positions"
-_SHUFFLED = (
-    "the rows are shuffled, so the holdout splits them by position, and its loss is of games in training"
-)
+_SHUFFLED = "the rows are shuffled, so the holdout splits them by position, and its loss is of games in training"
 
 
 def _trainer(job: TrainingJob, start: Checkpoint, mode: Mode, engine: Engine | None, stop: StopRequest) -> Trainer:
