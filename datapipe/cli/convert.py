@@ -36,6 +36,8 @@ def _print_summary(report: dict[str, Any]) -> None:
         print(f"Passed over {counted(ranges, 'damaged range')} ({counted(report['lost']['bytes'], 'byte')}).")
     for option, count in report["left_out"].items():
         print(f"--{option} left out {counted(count, 'position')}.")
+    if report["holdout"] == "by position":
+        print("The rows are shuffled, so the holdout is split by position, and shares its games with the rest.")
     if report["duplicates"] is not None:
         print(f"Dropped {counted(report['duplicates'], 'repeated position')}.")
     if filtered := report["filter"]:

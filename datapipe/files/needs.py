@@ -36,6 +36,10 @@ class UnusableFile(NamedTuple):
         return f"{name}: gives no rows: {cause}; {way_out}, or {remedy}"
 
     @property
+    def report(self) -> dict[str, str]:
+        return {"path": self.name, "lacks": self.lacks}
+
+    @property
     def warning(self) -> str:
         return self.describe(self.name, "leave the file out")
 

@@ -170,7 +170,7 @@ class Batches:
     def _report(self, progress: Progress, tally: Tally) -> dict[str, Any]:
         found = report(tally, self._matches[progress.stage], self._shape.rules, self._source_names)
         found["holdout"] = self._holdout
-        found["unusable_files"] = [{"path": file.name, "lacks": file.lacks} for file in self._unusable]
+        found["unusable_files"] = [file.report for file in self._unusable]
         return found | {"stage": progress.stage + 1} if self._has_stages else found
 
 

@@ -73,3 +73,5 @@ def test_shuffled_rows_are_split_by_position(numbered, tmp_path, route):
         path = written(tmp_path, numbered[np.random.default_rng(seed).permutation(10_000)], route)
         held.append(sorted(side(path, "holdout").fens()))
     assert held[0] == held[1] and len(held[0]) == pytest.approx(2000, rel=0.1)
+    assert run(dp.Stream(path, features=None, match=None, holdout=0.2))[1]["holdout"] == "by position"
+    assert dp.convert(path, tmp_path / "out.bullet", holdout=0.2)["holdout"] == "by position"

@@ -65,3 +65,9 @@ def test_an_expression_is_refused_just_if_no_position_without_a_ply_passes_it(fo
         where = f"({left}) {joint} ({right})"
         if left != right:
             assert is_never_true(where, {"ply"}) == (not list(dp.read(folder / "b.bullet", where=where))), where
+
+
+def test_convert_refuses_such_a_source_too(folder, command, tmp_path):
+    inputs = folder / "a.binpack", folder / "b.bullet"
+    status, _, err = command("convert", *inputs, tmp_path / "out.bullet", "--where", "ply >= 16")
+    assert (status, "b.bullet: gives no rows: no position has a ply" in err) == (1, True) and not [*tmp_path.iterdir()]

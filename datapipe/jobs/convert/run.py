@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import itertools
 import os
 import tempfile
 from collections import Counter
@@ -11,7 +12,9 @@ from datapipe.board.record import fields
 from datapipe.errors import RunError, UsageError
 from datapipe.files.file import DataFile
 from datapipe.files.guard import Guard, is_stream
+from datapipe.files.needs import unusable_files
 from datapipe.files.outputs import Outputs, tagged
+from datapipe.files.preview import holdout_unit
 from datapipe.files.source import Source
 from datapipe.files.write import listed_counts
 from datapipe.formats.table import identify
@@ -27,6 +30,7 @@ from datapipe.progress import ShowProgress
 from datapipe.rules.skip import as_skip
 from datapipe.stream.match import as_match
 from datapipe.stream.options import sources_of
+from datapipe.stream.reading.needs import needs_of
 from datapipe.stream.recipe import Stream
 
 
@@ -47,6 +51,7 @@ def convert(
         _check_mask(options, stream, out)
     options = dataclasses.replace(options, holdout_out=_holdout_out(options, out, stream.holdout))
     files = open_inputs(_sources(stream))
+    unusable = [] if options.mask else _unusable_files(files, stream)
     if options.interleave and any(file.is_pipe for file in files):
         raise UsageError("--interleave goes by the inputs' sizes, and a pipe has none")
     # The system's temporary folder is often small, or in memory, so it is the last choice.
@@ -62,7 +67,18 @@ def convert(
         warn([f"{first['path']}: no position was written: {cause}"])
     elif report["masked"] and report["masked"] >= report["written"]:
         warn([f"{first['path']}: every position is masked"])
-    return report | {"files": [file.name for file in files]}
+    holdout = holdout_unit(files) if stream.holdout else None
+    return report | {"files": [file.name for file in files], "holdout": holdout, "unusable_files": unusable}
+
+
+def _unusable_files(files: list[DataFile], stream: Stream) -> list[dict[str, str]]:
+    """Beside other files, one that lacks a needed label would be lost unseen. Alone, it gives an empty output."""
+    if len(files) == 1:
+        return []
+    sources = [list(group) for _, group in itertools.groupby(files, lambda file: file.source)]
+    found = [file for source in sources for file in unusable_files(source, needs_of(stream))]
+    warn([file.warning for file in found])
+    return [file.report for file in found]
 
 
 def _check_mask(options: ConvertOptions, stream: Stream, out: str) -> None:
