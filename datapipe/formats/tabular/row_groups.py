@@ -24,8 +24,8 @@ MAX_GROUP_ROWS = 1 << 24
 _BATCH_ROWS = 1 << 12
 _BUFFER_BYTES = 1 << 18  # For each column. Without a buffer, pyarrow reads a group's whole column at once.
 _ONE_PAGE_ROWS = 1 << 17  # Some writers put a column of so many rows into one page, which a reader holds whole.
-_PAGED_BYTES = 3 << 20  # What a reader holds of a larger group: a page and a dictionary for each column.
-_MOST_KEPT_BYTES = 1 << 28  # By the readers of all files. It allows one for each track of a stream.
+_PAGED_BYTES = 4 << 20  # What a reader holds of a larger group: a page and a dictionary for each column.
+_MOST_KEPT_BYTES = 96 << 20  # By the readers of all files. More would spare little decoding.
 
 
 class Stretch(NamedTuple):
