@@ -88,7 +88,7 @@ class Batches:
             pawns = stage_pawns(of_stage, as_skip(stage.skip), len(sources.names))
             rule_filters.append(RuleFilter(stage, of_stage.sources, len(sources.names), names, arena, pawns))
 
-        self._shape = states.Shape(
+        self._shape = states.CounterSizes(
             sources.feed_count, len(sources.names), names, [one.key.size for one in rule_filters]
         )
         source_numbers = [list(stage.sources) for stage in sources.stages]
