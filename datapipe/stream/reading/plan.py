@@ -1,8 +1,7 @@
 """When a rank reads what. The plan is a pure function of the files' sizes, the seed and the round.
 
-A round goes through a feed's files once, as a series of tasks. The segments are laid out in file order and divided
-into about 64 tracks. Each track has one segment open at a time, and every task takes a little of each open segment.
-All tracks end together, so every task holds every part of the files in proportion to its size.
+A round goes through a feed's files once, as a series of tasks. `shares` divides the segments among the ranks, and
+`timetable` spreads a share over the tasks. Files that can only be read in order are spread here, as they are read.
 """
 
 import functools
@@ -15,11 +14,11 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from datapipe.files.file import DataFile, SegmentLoader
-from datapipe.jit.compile import Int64Array, Int64Table
-from datapipe.sampling.draws import draw, draw_each, spread_order
+from datapipe.sampling.draws import draw, spread_order
+from datapipe.stream.reading.shares import WHOLE as WHOLE
+from datapipe.stream.reading.shares import FeedSegments, share_of
+from datapipe.stream.reading.timetable import Timetable, one_task_each, timetable
 
-WHOLE = 1 << 20
-"""Parts of a segment count up to this. It is also the work of a full task, which is that of a binpack's segment."""
 TRACKS = 64
 
 _ROW_SEGMENTS_A_TASK = 8  # The segments of the other formats hold fewer positions.
@@ -48,6 +47,15 @@ class Visit(NamedTuple):
     high: int = WHOLE
 
 
+class _SequentialShare(NamedTuple):
+    """A rank's share of some files that can only be read in order."""
+
+    segments: Iterator[tuple[Input, int, SegmentLoader]]  # Each with its file, and its number in that.
+    expected: int  # A guess at how many they are.
+    low: int = 0  # The rank's part of each.
+    high: int = WHOLE
+
+
 def _segment_work(file: DataFile) -> int:
     return WHOLE if file.format.has_chunks else WHOLE // _ROW_SEGMENTS_A_TASK
 
@@ -65,11 +73,14 @@ def _ceiling(dividend: int, divisor: int) -> int:
     return -(-dividend // divisor)
 
 
-def _sums_before(amounts: Int64Array, groups: Int64Array) -> tuple[Int64Array, Int64Array]:
-    """For each item of sorted groups: the sum of the amounts before it in its group, and the group's whole sum."""
-    sums = np.concatenate([[0], amounts.cumsum()])
-    first, stop = groups.searchsorted(groups), groups.searchsorted(groups, "right")
-    return sums[:-1] - sums[first], sums[stop] - sums[first]
+def _segments_of(inputs: Sequence[Input]) -> FeedSegments:
+    files = [one.file for one in inputs]
+    counts = np.array([file.segment_count for file in files], np.int64)
+    work = np.repeat(np.array([_segment_work(file) for file in files], np.int64), counts)
+    for file, stop in zip(files, counts.cumsum(), strict=True):
+        last_segment_bytes = (file.content_size - 1) % file.format.segment_bytes + 1
+        work[stop - 1] = work_of(file, last_segment_bytes)
+    return FeedSegments(np.repeat(np.arange(len(files)), counts), work)
 
 
 class Plan:
@@ -104,13 +115,8 @@ class Plan:
         self.task_count = _ceiling(total_work(inputs), task_work * world_size)
         """In each round. Sequential files can turn out to need more tasks or fewer."""
 
-        counts = np.array([one.file.segment_count for one in self._on_disk], np.int64)
-        self._starts = np.concatenate([[0], counts.cumsum()])
-        self._files = np.repeat(np.arange(len(counts)), counts)  # This and the next have an item for each segment.
-        self._work = np.repeat(np.array([_segment_work(one.file) for one in self._on_disk], np.int64), counts)
-        for one, stop in zip(self._on_disk, self._starts[1:], strict=True):
-            file = one.file
-            self._work[stop - 1] = work_of(file, (file.content_size - 1) % file.format.segment_bytes + 1)
+        self._segments = _segments_of(self._on_disk)
+        self._first_segments = self._segments.files.searchsorted(np.arange(len(self._on_disk) + 1))  # By file.
         self._timetable = functools.lru_cache(1)(self._make_timetable)
 
     def share(self, round: int) -> int:
@@ -120,8 +126,8 @@ class Plan:
         """Those that a round's tasks need from one on, in the order of their first tasks."""
         share = self.share(round)
         table = self._timetable(share)
-        lines = [self._read_through(line, share) for line in range(min(_OPEN_AT_ONCE, len(self._sequential)))]
-        visits = _by_first_task(self._announced(table[table[:, 1] > first_task]), *lines)
+        series = [self._read_through(number, share) for number in range(min(_OPEN_AT_ONCE, len(self._sequential)))]
+        visits = _by_first_task(self._announced(table[table["stop_task"] > first_task]), *series)
         if self._has_own_seed:
             visits = self._begun_at_random(visits)
         return (visit for visit in visits if visit.stop_task > first_task)
@@ -129,62 +135,16 @@ class Plan:
     def sample(self) -> Iterator[Visit]:
         """A few segments from all over the files and all shares, each as its own task. Pipes have none to spare."""
         files = spread_order(len(self._on_disk), self.key)[:_SAMPLE]  # So that small files are seen beside huge ones.
-        middles = (self._starts[files] + self._starts[files + 1] - 1) // 2
-        chosen = np.union1d(spread_order(len(self._files), self.key)[:_SAMPLE], middles)
-        tasks, whole = np.arange(len(chosen)), np.full(len(chosen), WHOLE)
-        yield from self._announced(np.column_stack([tasks, tasks + 1, chosen, np.zeros_like(whole), whole]))
+        middles = (self._first_segments[files] + self._first_segments[files + 1] - 1) // 2
+        chosen = np.union1d(spread_order(len(self._segments.files), self.key)[:_SAMPLE], middles)
+        yield from self._announced(one_task_each(chosen))
         compressed = [one for one in self._sequential[:_SAMPLE] if not one.file.is_pipe]
         for task, one in enumerate(compressed, len(chosen)):
             yield Visit(task, task + 1, one, 0, next(one.file.loaders()))
 
-    def _own_parts(self, share: int) -> tuple[Int64Array, Int64Array]:
-        """Where a share's part of each segment begins and ends.
-
-        Neighbouring segments are dealt out whole, one to each share, for as long as they last. The rest, with each
-        file's shorter last segment, is laid end to end and cut into equal parts. A part of a segment takes extra work,
-        so this is done file by file only if a share has as many segments as there are files.
-        """
-        count, shares = len(self._work), self.world_size
-        groups = self._files if count >= len(self._on_disk) * shares else np.zeros(count, np.int64)
-        is_full = np.ones(count, np.bool_)
-        is_full[self._starts[1:] - 1] = False
-        turn, full_count = _sums_before(is_full.astype(np.int64), groups)
-        is_dealt = is_full & (turn < full_count - full_count % shares)
-        first_share = draw_each(self._share_key, groups << 32 | turn // shares) % shares
-        low, high = np.zeros(count, np.int64), (is_dealt & ((first_share + turn) % shares == share)) * WHOLE
-
-        rest = np.flatnonzero(~is_dealt)
-        rest = rest[spread_order(len(rest), self._share_key)]
-        rest = rest[np.argsort(groups[rest], kind="stable")]
-        work, part = self._work[rest], (groups[rest] + share) % shares
-        before, total = _sums_before(work, groups[rest])
-        low[rest], high[rest] = (
-            (total * at // shares - before).clip(0, work) * WHOLE // work for at in (part, part + 1)
-        )
-        return low, high
-
-    def _make_timetable(self, share: int) -> Int64Table:
-        """A line for each visit to a file on disk: its first and stop tasks, its segment, and its low and high ends."""
-        low, high = self._own_parts(share)
-        segments = np.flatnonzero(low < high)
-        if not len(segments):
-            return np.empty((0, 5), np.int64)
-        work = np.maximum(self._work * (high - low) // WHOLE, 1)[segments]
-        # With few enough files, each has tracks of its own. Otherwise a track may run through several.
-        groups = self._files[segments] if len(self._on_disk) <= self._tracks else np.zeros_like(segments)
-        before, size = _sums_before(work, groups)
-        track_counts = np.maximum((2 * self._tracks * size + work.sum()) // (2 * work.sum()), 1)
-        tracks = groups * (self._tracks + 1) + before * track_counts // size
-
-        # A track starts at a random segment and goes on in file order, in which chunks are quickest to find.
-        turn, length = _sums_before(np.ones_like(segments), tracks)
-        order = np.lexsort(((turn + draw_each(self.key + 2, tracks) % length) % length, tracks))
-        before, size = _sums_before(work[order], tracks[order])
-        first = before * self.task_count // size
-        stop = np.maximum((before + work[order]) * self.task_count // size, first + 1)
-        segments = segments[order]
-        by_time = np.lexsort((draw_each(self.key + 1, segments), first))
-        return np.column_stack([first, stop, segments, low[segments], high[segments]])[by_time]
+    def _make_timetable(self, number: int) -> Timetable:
+        share = share_of(self._segments, number, self.world_size, self._share_key)
+        return timetable(self._segments, share, tracks=self._tracks, tasks=self.task_count, key=self.key)
 
     def _begun_at_random(self, visits: Iterator[Visit]) -> Iterator[Visit]:
         """Cut each of a round's first visits in two at a random task, and swap the halves.
@@ -205,7 +165,7 @@ class Plan:
         postponed.sort(key=_first_task)
         yield from _by_first_task(_emptying(postponed), visits)
 
-    def _announced(self, table: Int64Table) -> Iterator[Visit]:
+    def _announced(self, table: Timetable) -> Iterator[Visit]:
         """The visits of a timetable. Each file hears of a visit well before it, so that a server's delay is hidden.
 
         At first only one visit for each track is announced, so that little is fetched before the first batch. Once
@@ -220,37 +180,44 @@ class Plan:
                 return
             yield visit
 
-    def _visit(self, line: Int64Array) -> Visit:
-        first, stop, segment, low, high = line.tolist()
-        file = self._files[segment]
-        one, index = self._on_disk[file], segment - int(self._starts[file])
-        return Visit(first, stop, one, index, functools.partial(one.file.load, index), low, high)
+    def _visit(self, line: np.void) -> Visit:
+        file_number = self._segments.files[line["segment"]]
+        one, index = self._on_disk[file_number], int(line["segment"] - self._first_segments[file_number])
+        first_task, stop_task, low, high = (int(line[name]) for name in ("first_task", "stop_task", "low", "high"))
+        return Visit(first_task, stop_task, one, index, functools.partial(one.file.load, index), low, high)
 
-    def _read_through(self, line: int, share: int) -> Iterator[Visit]:
-        """The visits to every eighth sequential file, in order. As many are open at once as the files have tracks."""
-        turns = spread_order(len(self._sequential), self._share_key)[line::_OPEN_AT_ONCE]
-        if self._has_own_seed:
-            turns = np.roll(turns, draw(self.key, "line", line) % len(turns))
-        inputs, shares = [self._sequential[turn] for turn in turns], self.world_size
-        segments = ((one, index, load) for one in inputs for index, load in enumerate(one.file.loaders()))
-        expected, part = sum(one.file.segment_count for one in inputs), (0, WHOLE)
-        own: Iterator[tuple[Input, int, SegmentLoader]]
-        if expected - len(inputs) < _DEALT_FROM * shares:
-            own, part = segments, (share * WHOLE // shares, (share + 1) * WHOLE // shares)
-        elif self._has_own_seed:  # Ranks take the files in different orders, so each file is dealt out by itself.
-            own = ((one, index, load) for one, index, load in segments if (one.number + index) % shares == share)
-            expected //= shares
-        else:
-            own, expected = itertools.islice(segments, (share + line) % shares, None, shares), expected // shares
-
+    def _read_through(self, series: int, share: int) -> Iterator[Visit]:
+        """The visits to one series of sequential files, in order. As many are open at once as the files have tracks."""
+        inputs = self._files_of_series(series)
+        own = self._own_segments(inputs, series, share)
         is_pipe = any(one.file.is_pipe for one in inputs)  # Its writer should not have to be far ahead.
         tracks = 1 if is_pipe else math.ceil(self._tracks * total_work(inputs) / total_work(self.inputs))
-        firsts = list(itertools.islice(own, tracks))
+        firsts = list(itertools.islice(own.segments, tracks))
         open_count = len(firsts)
-        for number, segment in enumerate(itertools.chain(_emptying(firsts), own)):
-            begin = number if number >= open_count else 0
-            first, stop = (turn * self.task_count // expected for turn in (begin, begin + open_count))
-            yield Visit(first, max(stop, first + 1), *segment, *part)
+        for number, segment in enumerate(itertools.chain(_emptying(firsts), own.segments)):
+            # A segment stays open while the reading goes on by `open_count` segments. The first ones open together.
+            opens_at = number if number >= open_count else 0
+            first_task = opens_at * self.task_count // own.expected
+            stop_task = (opens_at + open_count) * self.task_count // own.expected
+            yield Visit(first_task, max(stop_task, first_task + 1), *segment, own.low, own.high)
+
+    def _files_of_series(self, series: int) -> list[Input]:
+        """Every eighth sequential file. A series reads its files one after another."""
+        numbers = spread_order(len(self._sequential), self._share_key)[series::_OPEN_AT_ONCE]
+        if self._has_own_seed:
+            numbers = np.roll(numbers, draw(self.key, "line", series) % len(numbers))
+        return [self._sequential[number] for number in numbers]
+
+    def _own_segments(self, inputs: list[Input], series: int, share: int) -> _SequentialShare:
+        """Whole segments, dealt out in turn; or if there are too few for that, a part of each."""
+        segments = ((one, index, load) for one in inputs for index, load in enumerate(one.file.loaders()))
+        expected, shares = sum(one.file.segment_count for one in inputs), self.world_size
+        if expected - len(inputs) < _DEALT_FROM * shares:
+            return _SequentialShare(segments, expected, share * WHOLE // shares, (share + 1) * WHOLE // shares)
+        if self._has_own_seed:  # Ranks take the files in different orders, so each file is dealt out by itself.
+            dealt = ((one, index, load) for one, index, load in segments if (one.number + index) % shares == share)
+            return _SequentialShare(dealt, expected // shares)
+        return _SequentialShare(itertools.islice(segments, (share + series) % shares, None, shares), expected // shares)
 
 
 def _first_task(visit: Visit) -> int:
