@@ -26,8 +26,6 @@ from datapipe.cluster.interface import Engine, results
 from datapipe.cluster.roles import Role
 from datapipe.jit.compile import Float64Array, Int64Array, compile_kernels
 
-SPLIT_FINDERS = ("servers", "workers")
-
 
 class TreeWorker(Threaded):
     def train_on(self, tiles: Tiles, targets: Float64Array) -> None:
