@@ -23,7 +23,7 @@ from datapipe.io.background import in_background, result_of
 from datapipe.io.readers import SteppedFile, changed
 from datapipe.io.remote.credentials import advice_for
 from datapipe.io.remote.mirrors import Mirrors, Reply
-from datapipe.io.remote.requests import Description, Refused, Requests, Unavailable
+from datapipe.io.remote.requests import Refused, RemoteFacts, Requests, Unavailable
 from datapipe.io.remote.session import Unreachable, answer_of, session_options
 from datapipe.io.urls import origin, split_query
 
@@ -141,17 +141,17 @@ class HttpRequests(Requests):
             reply = self._get_range(self._address, start, end)
         return reply
 
-    def describe(self) -> Description:
+    def describe(self) -> RemoteFacts:
         """It asks for one byte. A signed URL may refuse HEAD, and what a server says about ranges is not reliable."""
         reply = self._get_from_location(0, 1)
         head, given = reply.head, _content_range(reply.head)
         self._mirrors = Mirrors(reply, self._get_range)
         if head.status == _BAD_RANGE or (head.ok and head.content_length == 0 and head.status != _PARTIAL):
-            return Description(0, reply.version)
+            return RemoteFacts(0, reply.version)
         self._raise_if_refused(head)
-        return Description(int(given["size"]) if given and head.status == _PARTIAL else None, reply.version)
+        return RemoteFacts(int(given["size"]) if given and head.status == _PARTIAL else None, reply.version)
 
-    def fetch(self, start: int, end: int, expected: Description) -> bytes:
+    def fetch(self, start: int, end: int, expected: RemoteFacts) -> bytes:
         reply = self._get_from_location(start, end)
         head, given = reply.head, _content_range(reply.head)
         if head.status in _GONE:

@@ -15,7 +15,7 @@ from datapipe.io.remote.credentials import hub_endpoint
 from datapipe.io.remote.http import HttpRequests
 from datapipe.io.remote.mirrors import Reply
 from datapipe.io.remote.patterns import first_folder, fits
-from datapipe.io.remote.requests import Description
+from datapipe.io.remote.requests import RemoteFacts
 from datapipe.io.seal_names import seal_path
 from datapipe.io.urls import origin, split_query
 
@@ -52,7 +52,7 @@ class HubRequests(HttpRequests):
                 return url
         raise DataError(f"{self.name}: the request failed: too many redirects")
 
-    def describe(self) -> Description:
+    def describe(self) -> RemoteFacts:
         if self._named and not self._named.path_in_repo:
             raise DataError(f"{self.name}: is a folder; end its URL with / to read the files in it")
         return super().describe()

@@ -29,7 +29,7 @@ class Refused(DataError):
     """The server has no such file, or does not give it to us."""
 
 
-class Description(NamedTuple):
+class RemoteFacts(NamedTuple):
     size: int | None  # None if the file can only be read from its start.
     version: str  # It differs once the file has changed. It is empty if the server tells nothing of the kind.
 
@@ -52,10 +52,10 @@ class Requests:
         self.url, self.name, self.retry_seconds = url, shown(url), retry_seconds()
         self.samples: dict[int, bytes] = {}  # By offset, once `load_samples` has fetched them.
 
-    def describe(self) -> Description:
+    def describe(self) -> RemoteFacts:
         raise NotImplementedError
 
-    def fetch(self, start: int, end: int, expected: Description) -> bytes:
+    def fetch(self, start: int, end: int, expected: RemoteFacts) -> bytes:
         """The range, or a start of it that is not empty. Raises DataError if the file is not as expected."""
         raise NotImplementedError
 
@@ -73,7 +73,7 @@ class Requests:
     def for_seal(self) -> Self:
         return type(self)(seal_path(self.url))
 
-    def download(self, start: int, end: int, expected: Description) -> bytes:
+    def download(self, start: int, end: int, expected: RemoteFacts) -> bytes:
         """All of a range, in as many attempts as it takes."""
         parts = []
         while start < end:
@@ -81,7 +81,7 @@ class Requests:
             start += len(parts[-1])
         return b"".join(parts)
 
-    def load_samples(self, expected: Description) -> None:
+    def load_samples(self, expected: RemoteFacts) -> None:
         started = {
             offset: in_background(functools.partial(self.download, offset, offset + size, expected))
             for offset, size in sampled_ranges(expected.size or 0)

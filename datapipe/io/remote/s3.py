@@ -9,7 +9,7 @@ from botocore import exceptions
 
 from datapipe.errors import DataError
 from datapipe.io.readers import changed
-from datapipe.io.remote.requests import Description, Refused, Unavailable, may_pass
+from datapipe.io.remote.requests import Refused, RemoteFacts, Unavailable, may_pass
 from datapipe.io.remote.services import ServiceRequests
 from datapipe.io.remote.waits import raise_if_asked_to_wait, raise_if_waiting
 
@@ -76,7 +76,7 @@ class S3Requests(ServiceRequests):
             reply = self._system.call_s3("get_object", self._system.req_kw, Bucket=bucket, Key=key, **options)
             return fsspec.asyn.sync(self._system.loop, read, reply["Body"]), reply
 
-    def describe(self) -> Description:
+    def describe(self) -> RemoteFacts:
         raise_if_waiting(self._server)
         return super().describe()
 
@@ -84,7 +84,7 @@ class S3Requests(ServiceRequests):
         raise_if_waiting(self._server)
         return super().matches()
 
-    def fetch(self, start: int, end: int, expected: Description) -> bytes:
+    def fetch(self, start: int, end: int, expected: RemoteFacts) -> bytes:
         data, reply = self._get(Range=f"bytes={start}-{end - 1}")
         if reply.get("ETag", expected.version) != expected.version:
             raise changed(self.name, "the server has another version of it")

@@ -12,7 +12,7 @@ import fsspec
 from datapipe.errors import DataError, RunError
 from datapipe.io.readers import changed
 from datapipe.io.remote.patterns import first_folder, fits, may_hold_matches
-from datapipe.io.remote.requests import Description, Refused, Requests, Unavailable
+from datapipe.io.remote.requests import Refused, RemoteFacts, Requests, Unavailable
 from datapipe.io.remote.session import session_options
 from datapipe.io.remote.waits import MustWait
 
@@ -58,15 +58,15 @@ class ServiceRequests(Requests):
             return DataError(f"{self.name}: {self.cause(error)}")
         return Unavailable(self.cause(error))
 
-    def describe(self) -> Description:
+    def describe(self) -> RemoteFacts:
         with self._request():
             self._system.invalidate_cache(self._path)
             facts = self._system.info(self._path)
         if facts["type"] == "directory":
             raise Refused(f"{self.name}: is a folder; end its URL with / to read the files in it")
-        return Description(facts["size"], next((str(facts[name]) for name in _VERSION_FIELDS if facts.get(name)), ""))
+        return RemoteFacts(facts["size"], next((str(facts[name]) for name in _VERSION_FIELDS if facts.get(name)), ""))
 
-    def fetch(self, start: int, end: int, expected: Description) -> bytes:
+    def fetch(self, start: int, end: int, expected: RemoteFacts) -> bytes:
         try:
             with self._request():
                 data: bytes = self._system.cat_file(self._path, start=start, end=end)
