@@ -5,17 +5,15 @@ import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, TypeGuard
 
-from datapipe import checks
 from datapipe.integrations.drop_in.providers import Provider, SparseBatchProvider
 from datapipe.integrations.drop_in.reader import VERSION, BatchReader, checked_provider_state, first_state
-from datapipe.integrations.drop_in.seeds import DefaultSeed
+from datapipe.integrations.drop_in.seeds import Orders
 from datapipe.integrations.drop_in.tensors import Tensors, feature_name
 from datapipe.integrations.nnue_config import DataloaderDDPConfig, DataloaderSkipConfig
 from datapipe.integrations.pytorch import Device, Prefetcher, distributed_ranks, torch, worker_id
 from datapipe.integrations.state_dicts import check_state
 from datapipe.integrations.worker_files import WorkerFiles
 from datapipe.io.paths import PathLike
-from datapipe.sampling.draws import draw
 
 _PREFETCHED = 10
 _WORKERS_READ = "workers"  # The file by which workers tell their parent that they have read.
@@ -43,8 +41,7 @@ class SparseBatchDataset(torch.utils.data.IterableDataset[Tensors]):
         self.config, self.ddp_config = config or DataloaderSkipConfig(), ddp_config
         self.use_pinned_memory = use_pinned_memory
         self.device: Device = "cpu"
-        self._default_seed, self._next_order = DefaultSeed(), 0
-        self._was_used = False  # Whether it has opened an iterator or loaded a state.
+        self._orders = Orders()
         self._readers: list[BatchReader] = []  # Of the latest iterator, and of earlier ones that may still be in use.
         self._loaded: list[dict[str, Any]] = []  # The states from which the next iterators go on.
         self._loaded_by: int | None = None  # A worker's id.
@@ -67,32 +64,19 @@ class SparseBatchDataset(torch.utils.data.IterableDataset[Tensors]):
         self._check_no_worker_has_read()
         states = [reader.state() for reader in self._readers if reader.batches or reader is self._readers[-1]]
         unfinished = [state for state in states if not state["ended"]] + self._loaded
-        return {"version": VERSION, **self._next_start(), "iterators": copy.deepcopy(unfinished)}
+        return {"version": VERSION, **self._orders_state(), "iterators": copy.deepcopy(unfinished)}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """The next iterators go on from the saved ones, oldest first. Each checks then that its state fits."""
         check_state(state, "SparseBatchDataset", VERSION, ("next_order", "iterators"))
         loaded = [checked_provider_state(one) for one in copy.deepcopy(state["iterators"])]
-        self._load_next_start(state)
+        self._orders.load(state)
         self._readers, self._loaded, self._loaded_by = [], loaded, worker_id()
 
-    def _next_start(self) -> dict[str, int]:
-        """What decides the batches of iterators that have yet to begin."""
+    def _orders_state(self) -> dict[str, int]:
+        """The seed is the one in force, so that a state made with a given seed resumes without it too."""
         reader = self._readers[-1] if self._readers else self._new_reader()
-        return {"seed": reader.seed, "next_order": self._next_order}
-
-    def _load_next_start(self, state: Mapping[str, Any]) -> None:
-        """A state of version 1 has no seed here, and may have no order."""
-        self._was_used = True
-        if "next_order" in state:
-            self._next_order = checks.whole_number("the state's next_order", state["next_order"], 0)
-        if "seed" in state:
-            seed = checks.whole_number("the state's seed", state["seed"], -(1 << 63))
-            self._default_seed = DefaultSeed(seed, was_printed=True)
-
-    def _move_to_other_orders(self, *reason: int | str) -> None:
-        """So that even with the same seed, the next iterators do not give the batches that they would have."""
-        self._next_order = draw(self._next_order, *reason) >> 1
+        return {"seed": reader.seed, "next_order": self._orders.next}
 
     def _check_no_worker_has_read(self) -> None:
         if worker_id() is None and self._files.read(_WORKERS_READ, in_worker=False):
@@ -105,12 +89,12 @@ class SparseBatchDataset(torch.utils.data.IterableDataset[Tensors]):
         """
         worker = torch.utils.data.get_worker_info()
         if worker is None:
-            return self._next_order
+            return self._orders.next
         name = f"{worker.id}-of-{worker.num_workers}"
         counted = self._files.read(name, in_worker=True)
         if counted or worker.id:
-            self._default_seed.was_printed = True
-        order = max(self._next_order, counted or self._next_order + (worker.num_workers << 32))
+            self._orders.default_seed.was_printed = True
+        order = max(self._orders.next, counted or self._orders.next + (worker.num_workers << 32))
         self._files.write(name, order + 1, in_worker=True)
         self._files.write(_WORKERS_READ, True, in_worker=True)
         return int(order)
@@ -130,7 +114,7 @@ class SparseBatchDataset(torch.utils.data.IterableDataset[Tensors]):
             self.config,
             self.ddp_config,
             self.seed,
-            self._default_seed,
+            self._orders.default_seed,
         )
 
     def _provider(self, state: Mapping[str, Any]) -> SparseBatchProvider:
@@ -144,15 +128,10 @@ class SparseBatchDataset(torch.utils.data.IterableDataset[Tensors]):
             device=self.device,
             _opened=reader,
         )
-        self._reserve(state["order"])
-        self._was_used = True
+        self._orders.reserve(state["order"])
         self._readers = [*(one for one in self._readers if one.batches), reader]
         weakref.finalize(provider, reader.drop_stream).atexit = False
         return provider
-
-    def _reserve(self, order: int) -> None:
-        """No new iterator will have this order."""
-        self._next_order = max(self._next_order, order + 1)
 
 
 class FixedNumBatchesDataset(torch.utils.data.Dataset[Any]):
@@ -201,7 +180,7 @@ class FixedNumBatchesDataset(torch.utils.data.Dataset[Any]):
         state = {"version": VERSION, "iterator": self._iterator_state()}
         if isinstance(self.dataset, SparseBatchDataset):
             self.dataset._check_no_worker_has_read()
-            state |= self.dataset._next_start()
+            state |= self.dataset._orders_state()
         return state
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -214,9 +193,9 @@ class FixedNumBatchesDataset(torch.utils.data.Dataset[Any]):
         if loaded is not None:
             loaded = checked_provider_state(loaded)
         if isinstance(self.dataset, SparseBatchDataset):
-            self.dataset._load_next_start(state)
+            self.dataset._orders.load(state)
             if loaded:
-                self.dataset._reserve(loaded["order"])
+                self.dataset._orders.reserve(loaded["order"])
         if self._queue:
             self._queue.close()
         self.iter = self._queue = None
@@ -225,7 +204,7 @@ class FixedNumBatchesDataset(torch.utils.data.Dataset[Any]):
     def _resume_at_once(self, state: Mapping[str, Any]) -> None:
         """Load a state and check that it fits. If it does not, the dataset keeps its seed and has no place."""
         dataset = self.dataset
-        before = (dataset._default_seed, dataset._next_order) if isinstance(dataset, SparseBatchDataset) else None
+        before = copy.copy(dataset._orders) if isinstance(dataset, SparseBatchDataset) else None
         try:
             self.load_state_dict(state)
             if self._state:
@@ -233,13 +212,13 @@ class FixedNumBatchesDataset(torch.utils.data.Dataset[Any]):
         except ValueError:
             self._state = None
             if before and isinstance(dataset, SparseBatchDataset):
-                dataset._default_seed, dataset._next_order = before
+                dataset._orders = before
             raise
 
     def _start_afresh(self, step: int) -> None:
         """A given seed would replay the job that made the checkpoint, so that checkpoint's step changes the order."""
         if isinstance(self.dataset, SparseBatchDataset):
-            self.dataset._move_to_other_orders("from step", step)
+            self.dataset._orders.jump("from step", step)
 
     def _pair_up(self) -> None:
         """The trainer makes two of these before it reads either, and the second is for validation.
@@ -253,8 +232,8 @@ class FixedNumBatchesDataset(torch.utils.data.Dataset[Any]):
         if not (_is_unused(training) and _is_unused(validation) and _have_one_seed(training, validation)):
             FixedNumBatchesDataset._unpaired = weakref.ref(self)
         elif validation is not training:
-            validation._default_seed = training._default_seed
-            validation._move_to_other_orders("validation after", training._next_order)
+            validation._orders.default_seed = training._orders.default_seed
+            validation._orders.jump("validation after", training._orders.next)
 
     def _iterator_state(self) -> dict[str, Any] | None:
         """None before the first use of a dataset."""
@@ -284,7 +263,7 @@ class FixedNumBatchesDataset(torch.utils.data.Dataset[Any]):
 
 
 def _is_unused(dataset: object) -> TypeGuard[SparseBatchDataset]:
-    return isinstance(dataset, SparseBatchDataset) and not dataset._was_used
+    return isinstance(dataset, SparseBatchDataset) and not dataset._orders.were_used
 
 
 def _have_one_seed(one: SparseBatchDataset, other: SparseBatchDataset) -> bool:

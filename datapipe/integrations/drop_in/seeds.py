@@ -3,7 +3,12 @@
 import os
 import secrets
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
+
+from datapipe import checks
+from datapipe.sampling.draws import draw
 
 
 def environment_seed(rank: int, world_size: int) -> int | None:
@@ -41,6 +46,32 @@ class DefaultSeed:
                 "set DATAPIPE_SEED to all ranks' seeds, in order and with commas between"
             )
         say(line)
+
+
+@dataclass
+class Orders:
+    """What decides the batches of a dataset's coming iterators. Each takes an order, a number that changes its seed."""
+
+    default_seed: DefaultSeed = field(default_factory=DefaultSeed)
+    next: int = 0
+    were_used: bool = False  # Whether an iterator has begun, or a state was loaded.
+
+    def reserve(self, order: int) -> None:
+        """No new iterator will have this order."""
+        self.next, self.were_used = max(self.next, order + 1), True
+
+    def jump(self, *reason: int | str) -> None:
+        """Go on from a far order, so that even with the same seed the batches are others."""
+        self.next = draw(self.next, *reason) >> 1
+
+    def load(self, state: Mapping[str, Any]) -> None:
+        """A state of version 1 has no seed here, and may have no order."""
+        self.were_used = True
+        if "next_order" in state:
+            self.next = checks.whole_number("the state's next_order", state["next_order"], 0)
+        if "seed" in state:
+            seed = checks.whole_number("the state's seed", state["seed"], -(1 << 63))
+            self.default_seed = DefaultSeed(seed, was_printed=True)
 
 
 def say(line: str) -> None:
