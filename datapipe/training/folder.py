@@ -64,7 +64,7 @@ class Folder:
         found = self.files()
         if "recipe" in found and self._holds_recipe(stream):
             del found["recipe"]
-        replaced = [*found.values(), *self._numbered()]
+        replaced = [*map(Path, found.values()), *self._numbered()]
         if replaced and not force:
             raise RunError(f"{replaced[0]} exists: --resume goes on with that run, and --force replaces it")
         sources = [source for _, stage in stage_streams(stream) for source in sources_of(stage)[0]]

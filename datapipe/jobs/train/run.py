@@ -1,6 +1,7 @@
 """Making the stream, network, plan and mode that the options of `train` ask for, and running them."""
 
 import contextlib
+import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -19,7 +20,7 @@ from datapipe.training import Federation, Loss, Network, ParameterServer, Plan, 
 from datapipe.training.folder import Folder
 from datapipe.training.model.checkpoint import Checkpoint, load_checkpoint
 from datapipe.training.plan import steps_in
-from datapipe.training.run import Progress
+from datapipe.training.run import StepListener
 from datapipe.training.start import Mode
 
 
@@ -45,7 +46,7 @@ def train_as_given(
     options: TrainOptions,
     *,
     nodes: Mapping[str, str],
-    progress_for: Callable[[int], Progress],
+    progress_for: Callable[[int], StepListener],
 ) -> dict[str, Any]:
     """`nodes` has a Ray resource for some federated clients. `progress_for` is called with the run's steps.
 
@@ -64,7 +65,7 @@ def train_as_given(
     stream = training_stream(inputs, options, features, _resumed_recipe(resumed))
     assert stream.features is not None
     steps = (resumed and resumed.run.get("steps")) or steps_in(stream) or Plan.steps
-    plan = Plan(**{"steps": steps} | options.given_of(PlanOptions), threads=options.threads)
+    plan = dataclasses.replace(Plan(steps=steps, threads=options.threads), **options.given_of(PlanOptions))
     parts: dict[str, Any] = {
         "model": Network(stream.features, seed=stream.seed, **layers),
         "loss": Loss(**{name: value for name, value in loss.items() if value is not None}),
