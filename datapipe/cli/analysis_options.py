@@ -9,12 +9,13 @@ from typing import Any
 from datapipe.analysis.options import SurveyOptions
 from datapipe.cli.engine_options import engine_from
 from datapipe.cli.options import add_json, add_options, given
-from datapipe.cli.output import print_json, printable
+from datapipe.cli.output import print_json
 from datapipe.errors import usage_errors
 from datapipe.files.guard import check_outputs
 from datapipe.jobs.options import EngineOptions, InputOptions, PlotOptions
 from datapipe.options import option
 from datapipe.plotting import figure
+from datapipe.printable import printable
 
 Report = dict[str, Any]
 

@@ -4,7 +4,7 @@ import textwrap
 from typing import TYPE_CHECKING
 
 from datapipe.cli.files import counted
-from datapipe.cli.output import printable
+from datapipe.printable import printable
 
 if TYPE_CHECKING:
     from datapipe.jobs.histograms import Histogram

@@ -9,8 +9,9 @@ from typing import Any
 import datapipe as dp
 from datapipe.cli.files import beside_data, counted, print_written
 from datapipe.cli.options import add_json, add_options, keywords
-from datapipe.cli.output import print_json, printable
+from datapipe.cli.output import print_json
 from datapipe.jobs.check.options import CheckOptions
+from datapipe.printable import printable
 
 _SEALS = {"none": "no seal", "present": "matches its seal", "written": "seal written"}
 

@@ -10,7 +10,6 @@ from datapipe.analysis.options import MAX_CLUSTERS, ClusterOptions
 from datapipe.checks import whole_number
 from datapipe.cli.analysis_options import Report, add_analysis, print_reading, run_analysis
 from datapipe.cli.conclusions import MATCH_LINES, print_conclusion
-from datapipe.cli.options import positive
 from datapipe.errors import usage_errors
 
 if TYPE_CHECKING:
@@ -20,7 +19,7 @@ _MOST_DRAWN = 32
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-k", type=positive, required=True, metavar="N", help="the number of clusters")
+    parser.add_argument("-k", type=int, required=True, metavar="N", help="the number of clusters")
     add_analysis(parser, ClusterOptions)
 
 

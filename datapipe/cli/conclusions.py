@@ -1,7 +1,7 @@
 """How an analysis's report ends: what was found, in plain words, and the lines of a recipe that use its model."""
 
 from datapipe.cli.charts import print_paragraph
-from datapipe.cli.output import printable
+from datapipe.printable import printable
 
 MATCH_LINES = '[match]\nkey = {{ model = {model} }}\ntarget = "uniform"'
 SKIP_LINES = "[skip]\nrules = {{ audit = {{ model = {model} }} }}"

@@ -5,9 +5,9 @@ import contextlib
 import sys
 from collections.abc import Iterator
 
-from datapipe.cli.options import usage_errors
 from datapipe.cluster.engine import open_engine
 from datapipe.cluster.interface import Engine
+from datapipe.errors import usage_errors
 
 
 @contextlib.contextmanager

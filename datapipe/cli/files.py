@@ -4,7 +4,8 @@ import contextlib
 import sys
 from typing import Any
 
-from datapipe.cli.output import print_table, printable
+from datapipe.cli.output import print_table
+from datapipe.printable import printable
 
 
 def beside_data(*outputs: str | None) -> contextlib.AbstractContextManager[Any]:

@@ -1,17 +1,11 @@
-"""What commands print: JSON, tables and progress."""
+"""What commands print: JSON and tables."""
 
 import json
 import math
-import sys
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from datapipe.printable import printable as printable
-
-if TYPE_CHECKING:
-    from tqdm import tqdm
-
-_LOG_SECONDS = 10
 
 
 def _finite(value: Any) -> Any:
@@ -34,15 +28,3 @@ def print_table(rows: Iterable[Sequence[object]], *, left: int = 1) -> None:
     for row in cells:
         padded = (cell.ljust(widths[n]) if n < left else cell.rjust(widths[n]) for n, cell in enumerate(row))
         print("  ".join(padded).rstrip())
-
-
-def progress(total: int | None, unit: str, *, in_logs: bool = False) -> "tqdm[Any]":
-    """A bar on standard error. Where that is no terminal, it shows only with `in_logs`, and then seldom."""
-    from tqdm import tqdm
-
-    options: dict[str, Any] = {"disable": None, "leave": False}
-    if in_logs:  # For work of hours, whose mean rate tells more than its latest.
-        options |= {"smoothing": 0, "miniters": 1}
-        if not sys.stderr.isatty():
-            options |= {"disable": False, "leave": True, "mininterval": _LOG_SECONDS, "ascii": True}
-    return tqdm(total=total, unit=unit, unit_scale=True, file=sys.stderr, **options)

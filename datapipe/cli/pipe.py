@@ -6,7 +6,7 @@ records of a data format. Without --epochs the command goes on until its reader 
 
 import argparse
 
-from datapipe.cli.options import add_options, keywords
+from datapipe.cli.options import add_options
 from datapipe.jobs.pipe.options import PipeOptions
 
 
@@ -18,7 +18,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from datapipe.jobs.pipe.run import pipe
 
-    options = keywords(arguments)
-    del options["progress"]  # The pipe has no end to show a bar for.
-    pipe(arguments.inputs, **options)
+    pipe(arguments.inputs, **arguments.given)
     return 0

@@ -7,8 +7,9 @@ import argparse
 
 import datapipe as dp
 from datapipe.cli.options import add_json, add_options, keywords
-from datapipe.cli.output import print_json, print_table, printable
+from datapipe.cli.output import print_json, print_table
 from datapipe.jobs.play.options import PlayOptions
+from datapipe.printable import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

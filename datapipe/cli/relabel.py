@@ -10,8 +10,9 @@ from typing import Any
 
 from datapipe.cli.files import counted, print_written
 from datapipe.cli.options import add_json, add_options, keywords
-from datapipe.cli.output import print_json, printable
+from datapipe.cli.output import print_json
 from datapipe.jobs.relabel.options import RelabelOptions
+from datapipe.printable import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

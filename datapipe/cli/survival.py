@@ -8,7 +8,8 @@ from datapipe import analysis
 from datapipe.analysis.options import SurvivalOptions
 from datapipe.cli.analysis_options import Report, add_analysis, print_reading, run_analysis, short_name
 from datapipe.cli.conclusions import MATCH_LINES, print_conclusion
-from datapipe.cli.output import print_table, printable
+from datapipe.cli.output import print_table
+from datapipe.printable import printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

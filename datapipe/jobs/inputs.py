@@ -118,19 +118,15 @@ def stream_of(inputs: Inputs, options: RecipeOptions, **defaults: Any) -> Stream
     return build_stream(inputs, given, {name: value for name, value in values.items() if value is not None} | defaults)
 
 
-def pick_stage(stream: Stream, number: int | None, recipe: object) -> Stream:
-    stages = stage_streams(stream)
+def one_stage_of(inputs: Inputs, options: InputOptions, **defaults: Any) -> Stream:
+    """`stream_of` for a command that makes one pass. Of several stages, it takes the one that `stage` names."""
+    stages, number = stage_streams(stream_of(inputs, options, **defaults)), options.stage
     if number and number > len(stages):
         raise UsageError(f"there is no stage {number}: the last is {len(stages)}")
     if number is None and len(stages) > 1:
-        name = recipe if isinstance(recipe, str) else "the recipe"
+        name = options.recipe if isinstance(options.recipe, str) else "the recipe"
         warn([f"{name} has {len(stages)} stages, and this command uses the first; --stage picks another"])
     return stages[(number or 1) - 1][1]
-
-
-def one_stage_of(inputs: Inputs, options: InputOptions, **defaults: Any) -> Stream:
-    """`stream_of` for a command that makes one pass. Of several stages, it takes the one that `stage` names."""
-    return pick_stage(stream_of(inputs, options, **defaults), options.stage, options.recipe)
 
 
 def filtered_sources(stream: Stream) -> list[Source]:

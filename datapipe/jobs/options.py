@@ -85,10 +85,14 @@ class SamplingOptions(SkipOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class WritingOptions(CommandOptions):
+class ForceOptions(CommandOptions):
+    force: bool = option(False, "replace outputs that exist")
+
+
+@dataclass(frozen=True, kw_only=True)
+class WritingOptions(ForceOptions):
     to: str | None = option(None, "override the output's suffix, as in plain or plain.zst", "FORMAT")
     drop_unfit: bool = option(False, "leave out what the output cannot hold, and count it")
-    force: bool = option(False, "replace outputs that exist")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -97,9 +101,8 @@ class WritingOptions(CommandOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class PlotOptions(CommandOptions):
+class PlotOptions(ForceOptions):
     plot: str | None = option(None, "draw the result, as .png, .svg or .pdf", "FILE")
-    force: bool = option(False, "replace outputs that exist")
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -9,8 +9,10 @@ import numpy as np
 import pytest
 
 import datapipe as dp
-from datapipe.cli import options, stream_options
 from datapipe.cli.main import main
+from datapipe.cli.options import add_options
+from datapipe.jobs.inputs import one_stage_of, stream_of
+from datapipe.jobs.options import InputOptions, SamplingOptions, WeightOptions
 
 pytestmark = pytest.mark.filterwarnings("ignore:the sources. scores differ")  # One source is scaled to mark it.
 
@@ -44,13 +46,18 @@ score_scale = 2
 """
 
 
-def parsed(*words):
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class KeepingAll(SamplingOptions, WeightOptions, InputOptions):
     """With the defaults of a command that keeps every position."""
-    parser = argparse.ArgumentParser()
-    options.add_reading(parser)
-    options.add_sampling(parser, preset="none", max_copies=1)
-    stream_options.add_recipe(parser, weights=True, stage=True)
-    return parser.parse_args(words)
+
+    skip: str = "none"
+    match: str = "none"
+    max_copies: int = 1
+
+
+def parsed(*words):
+    add_options(parser := argparse.ArgumentParser(), KeepingAll)
+    return KeepingAll.from_keywords(parser.parse_args(words).given)
 
 
 @pytest.fixture
@@ -62,10 +69,10 @@ def staged(tmp_path, monkeypatch):
 
 def test_with_a_recipe_a_command_adds_no_defaults(staged):
     Path("bare.toml").write_text('sources = ["a.bin"]')
-    assert stream_options.stream_from(parsed("--recipe", "bare.toml"), [], holdout=0.5) == dp.Stream("a.bin")
-    assert stream_options.stream_from(parsed(*staged), [], holdout=0.5) == dp.Stream.load("staged.toml")
+    assert stream_of([], parsed("--recipe", "bare.toml"), holdout=0.5) == dp.Stream("a.bin")
+    assert stream_of([], parsed(*staged), holdout=0.5) == dp.Stream.load("staged.toml")
     expected = dp.Stream("a.bin", skip=None, match=None, holdout=0.5)
-    assert stream_options.stream_from(parsed(), ["a.bin"], holdout=0.5) == expected
+    assert stream_of(["a.bin"], parsed(), holdout=0.5) == expected
 
 
 def test_flags_override_every_stage_even_with_their_default_values(staged):
@@ -73,17 +80,17 @@ def test_flags_override_every_stage_even_with_their_default_values(staged):
     match = dp.Match(target="parabola", tolerance=0.2, max_copies=1)
     paths = {dp.Source("a.bin", where="has_score"): 5, "b.bin": 6}
     expected = dp.Stream(paths, batch_size=100, where="ply > 1", skip=None, match=match, stages=[{"rows": 10}, {}])
-    assert stream_options.stream_from(parsed(*staged, *flags), []) == expected
+    assert stream_of([], parsed(*staged, *flags)) == expected
 
 
 def test_files_replace_the_sources_and_one_pass_takes_one_stage(staged):
     with pytest.warns(dp.DataWarning, match="has 2 stages, and this command uses the first"):
-        first = stream_options.one_stage_from(parsed(*staged, "--match", "none"), ["c.bin"])
+        first = one_stage_of(["c.bin"], parsed(*staged, "--match", "none"))
     assert first == dp.Stream("c.bin", batch_size=100, where="ply > 4", skip="heavy", match=None)
-    second = stream_options.one_stage_from(parsed(*staged, "--match", "none", "--stage", "2"), ["c.bin"])
+    second = one_stage_of(["c.bin"], parsed(*staged, "--match", "none", "--stage", "2"))
     assert second == dataclasses.replace(first, where="ply > 9", skip=None)
-    with pytest.raises(options.UsageError, match="no stage 3"):
-        stream_options.one_stage_from(parsed(*staged, "--stage", "3"), [])
+    with pytest.raises(ValueError, match="no stage 3"):
+        one_stage_of([], parsed(*staged, "--stage", "3"))
 
 
 @pytest.fixture(scope="module")

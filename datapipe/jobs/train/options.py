@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from datapipe.cluster.roles import TOPOLOGIES
+from datapipe.jobs.export.options import QuantisationOptions
 from datapipe.jobs.options import EngineOptions, RecipeOptions, SamplingOptions, WeightOptions
 from datapipe.network.options import FeatureOptions
 from datapipe.options import CommandOptions, declared, option
@@ -67,6 +68,7 @@ class TrainOptions(
     WeightOptions,
     RecipeOptions,
     EngineOptions,
+    QuantisationOptions,
     FederationOptions,
     ServerOptions,
     PlanOptions,
@@ -86,8 +88,6 @@ class TrainOptions(
     scale: float | None = option(None, "win probability is sigmoid(score / SCORE) (400)", "SCORE")
     holdout: float = option(0.05, "games kept out of training, unless the rows are shuffled", "SHARE")
     validation: Sequence[str] = option((), "also report the loss on these, and pick the best checkpoint by it", "FILES")
-    qa: int = option(255, "multiplies the exported transformer's weights", "N", least=1)
-    qb: int | None = option(None, "multiplies the later layers' weights (64; with dense layers 1024)", "N", least=1)
 
     def __post_init__(self) -> None:
         super().__post_init__()
