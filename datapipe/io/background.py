@@ -1,4 +1,4 @@
-"""Calls that mostly wait for a server. Each has a thread of its own, so that none keeps a worker from its core."""
+"""Calls that mostly wait, as for a server. Each has a thread of its own, so that none keeps a worker from its core."""
 
 import threading
 from collections.abc import Callable
@@ -12,7 +12,9 @@ _Result = TypeVar("_Result")
 POLL_SECONDS = 0.1
 
 
-def in_background(call: Callable[[], _Result], outcome: Future[_Result] | None = None) -> Future[_Result]:
+def in_background(
+    call: Callable[[], _Result], outcome: Future[_Result] | None = None, *, name: str = "background read"
+) -> Future[_Result]:
     """The thread does not hold up the program's exit, as those of `concurrent.futures` would."""
     future = outcome or Future()
 
@@ -22,7 +24,7 @@ def in_background(call: Callable[[], _Result], outcome: Future[_Result] | None =
         except BaseException as error:
             future.set_exception(error)
 
-    threading.Thread(target=run, name="background read", daemon=True).start()
+    threading.Thread(target=run, name=name, daemon=True).start()
     return future
 
 

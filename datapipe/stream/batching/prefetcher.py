@@ -1,11 +1,12 @@
 """The thread that makes windows, one ahead of the batches."""
 
+import functools
 import queue
-import threading
 import traceback
 from collections.abc import Generator
-from concurrent.futures import CancelledError
+from concurrent import futures
 
+from datapipe.io.background import in_background
 from datapipe.runtime.arena import Arena
 from datapipe.runtime.pool import ThreadPool
 from datapipe.stream.batching.window import Window
@@ -26,8 +27,7 @@ class WindowPrefetcher:
         self._permits: queue.SimpleQueue[bool] = queue.SimpleQueue()  # False stops the thread.
         self._permits.put(True)
         self._owes_permit = False
-        self._thread = threading.Thread(target=self._make, args=(windows,), name="datapipe-windows", daemon=True)
-        self._thread.start()
+        self._making = in_background(functools.partial(self._make, windows), name="datapipe-windows")
 
     def _make(self, windows: Generator[Window | None, None, None]) -> None:
         try:
@@ -38,7 +38,7 @@ class WindowPrefetcher:
                 if not self._permits.get():
                     break
             self._made.put(StopIteration())
-        except CancelledError as error:  # The stream has been closed.
+        except futures.CancelledError as error:  # The stream has been closed.
             traceback.clear_frames(error.__traceback__)  # They hold windows, in a cycle that only the collector frees.
             self._made.put(StopIteration())
         except BaseException as error:
@@ -71,7 +71,7 @@ class WindowPrefetcher:
         self._permits.put(False)
         self._pool.shutdown(wait=False)
         if wait:
-            self._thread.join(_GRACE_SECONDS)
+            futures.wait([self._making], _GRACE_SECONDS)
             self._pool.join(_GRACE_SECONDS)
         while self.ready:
             self._made.get()
