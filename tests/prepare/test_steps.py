@@ -132,11 +132,14 @@ def test_parts_end_between_games_and_join_to_the_whole(size, tmp_path, command):
     assert len(parts[-1]) - len(by_game(parts[-1])[-1]) < size
 
 
-def test_parts_that_an_earlier_run_left_are_pointed_out(tmp_path):
-    (tmp_path / "out.00007.plain").touch()
-    arguments = ["convert", write_plain(tmp_path / "in.plain", GAMES), tmp_path / "out.plain", "--part-size=900"]
-    run = subprocess.run([sys.executable, "-m", "datapipe", *arguments, "--force"], capture_output=True, check=True)
-    assert b"out.00007.plain and any later parts are left from an earlier run" in run.stderr
+def test_parts_replace_all_those_of_an_earlier_run_and_no_other_file(tmp_path):
+    plain, out = write_plain(tmp_path / "in.plain", GAMES), tmp_path / "out.plain"
+    assert len(dp.convert(plain, out, part_size=100)["outputs"]) > 4
+    (tmp_path / "out.20240101.plain").touch()
+    with pytest.warns(dp.DataWarning, match="out.20240101.plain is named like a part"):
+        dp.convert(plain, out, part_size=900, force=True)
+    assert entries_of(dp.read(tmp_path / "out.*.plain")) == GAMES
+    assert (tmp_path / "out.20240101.plain").exists()
 
 
 def test_the_holdout_is_the_streams_whatever_else_is_done(tmp_path, command):

@@ -1,11 +1,13 @@
 """Splitting an output into numbered files, between games."""
 
 import contextlib
+import itertools
 import os
 import re
 
 from datapipe.board.record import Rows, empty_rows
 from datapipe.files.outputs import Outputs, tagged
+from datapipe.io.seal import remove_seal
 from datapipe.jit.compile import compile_kernels
 from datapipe.jobs.convert.games import game_starts, mark_game_starts
 
@@ -29,6 +31,15 @@ class Parts(contextlib.ExitStack):
         numbers = {number for name in names for number in re.findall(r"\.(\d{5,})", name)}
         paths = (tagged(self._path, number) for number in sorted(numbers))
         return [path for path in paths if os.path.basename(path) in names]
+
+    def remove_stale(self) -> None:
+        """Once the new parts are in place, remove the further parts of the run that they replace."""
+        for number in itertools.count(self._count):
+            if not os.path.isfile(path := tagged(self._path, f"{number:05}")):
+                break
+            self._outputs.guard.check(path)
+            os.unlink(path)
+            remove_seal(path)
 
     def add(self, rows: Rows) -> None:
         if not len(rows):

@@ -135,9 +135,11 @@ def _write(steps: Steps, out: str, options: ConvertOptions, guard: Guard) -> dic
                 rows = rows[~held]
             main.add(rows)
 
+    if parts:
+        parts.remove_stale()
     written = sorted(outputs.written, key=lambda output: output["path"] == options.holdout_out)
     if parts and (stale := sorted({*parts.on_disk()} - {output["path"] for output in written})):
-        warn([f"{stale[0]} and any later parts are left from an earlier run"])
+        warn([f"{stale[0]} is named like a part, but is not one of this run's"])
     return {
         "read": steps.scan.read,
         "written": sum(output["positions"] for output in written),
