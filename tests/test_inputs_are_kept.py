@@ -82,7 +82,12 @@ def trained(tmp_path_factory):
         "export run run/checkpoint.safetensors",
         "merge run run --out run/checkpoint.safetensors",
         "merge run run --out merged.safetensors --export run/checkpoint.safetensors",
+        "play run run --games 2 --pgn run/network.bin",
+        "play run/network.bin run/network.bin --games 2 --pgn run/network.json",
         "play run run --games 2 --openings games.plain --out games.plain",
+        "relabel games.plain run/network.bin --network run",
+        "train --recipe run/recipe.toml --out run --steps 2 --seed 1",
+        "train games.plain --init run --out run --steps 2 --match none",
     ],
 )
 def test_a_command_on_networks_refuses_to_replace_an_input(trained, folder, command, line):
