@@ -13,17 +13,20 @@ import datapipe as dp
 from datapipe.features.sets import feature_encoder
 from datapipe.files.file import open_files
 from datapipe.formats.base import take_rows
-from datapipe.formats.spans import START, STOP, new_spans
+from datapipe.formats.binpack.plies import READER
+from datapipe.formats.spans import START, STOP
 from datapipe.runtime.arena import Arena
 from datapipe.runtime.pool import ThreadPool
 from datapipe.stream.batching.filling import Filler
-from datapipe.stream.batching.window import Window
+from datapipe.stream.batching.window import Window, WindowBlock
+from datapipe.stream.matching.candidates import Thinner
 from datapipe.stream.matching.matcher import Matcher
 from datapipe.stream.matching.sampler import BufferSampler, compile_matching
 from datapipe.stream.progress import Progress
 from datapipe.stream.reading.feed import TaskResult
+from datapipe.stream.reading.plan import WHOLE, Input, Plan
 from datapipe.stream.reading.rule_filter import PIECE_COUNT, RuleFilter, rule_names
-from datapipe.stream.window_maker import WINDOW_ROWS
+from datapipe.stream.reading.survivors import Survivors
 
 BATCH = 16384
 SPANS = 128
@@ -36,28 +39,29 @@ def main() -> None:
     (file,) = open_files([dp.Source(arguments.file)], arena)
     segment = file.load(0)
     spans = segment.guess_spans(SPANS)
-    by_address = spans.copy()
-    by_address[:, [START, STOP]] += segment.data.ctypes.data
+    by_address = {READER: spans.copy()}
+    by_address[READER][:, [START, STOP]] += segment.data.ctypes.data
+    plans = [Plan([Input(file, 0, 0)], 0, 0, 1, tracks=1, task_work=WHOLE)]
     rules, with_holdout = (
-        RuleFilter(one, {}, 1, rule_names([one]), arena) for one in (stream, dataclasses.replace(stream, holdout=0.02))
+        RuleFilter(one, {}, 1, rule_names([one]), arena, plans=plans)
+        for one in (stream, dataclasses.replace(stream, holdout=0.02))
     )
-    survivors = rules.filter_spans(by_address, new_spans(0))
-
     compile_matching()
-    pool, task = ThreadPool(1), TaskResult(survivors, 0, 0, 0, [], [])
-    progress = Progress.start(feeds=1, sources=1, rules=0, bins=PIECE_COUNT.size)
+    pool, progress = ThreadPool(1), Progress.start(feeds=1, sources=1, rules=0, bins=PIECE_COUNT.size)
     matcher = Matcher(dp.Match(), dp.Skip(), progress)
-    matcher.serve(survivors.have)
-    sampler = BufferSampler(matcher, pool, arena, progress)
+    sampler = BufferSampler(matcher, Thinner(rules, pool), pool, arena, progress)
 
-    def match() -> list:
-        blocks = sampler.sample([task], survivors.have[None], 0, is_last=True)
+    def match(survivors: Survivors) -> list[WindowBlock]:
+        matcher.serve(survivors.have)
+        task = TaskResult(survivors._replace(bins=survivors.bins.copy()), 0, 0, 0, [], [], lambda: whole)
+        blocks = sampler.sample([task], survivors.counts, 0, is_last=True)
         sampler.end_window()
         return blocks
 
-    (block,) = match()
-    picked = len(block.rows)
-    rows = take_rows(arena, (WINDOW_ROWS // picked + 1) * picked).reshape(-1, *block.rows.shape)
+    whole = rules.filter_spans(by_address)
+    (block,) = match(whole)
+    with_holdout.cutoffs, survivors, picked = rules.cutoffs, rules.filter_spans(by_address), len(block.rows)
+    rows = take_rows(arena, (stream.shuffle_rows // picked + 1) * picked).reshape(-1, *block.rows.shape)
     rows[:] = block.rows
     window = Window([block._replace(rows=rows_of_block) for rows_of_block in rows], 0, progress, progress, None, [])
 
@@ -70,9 +74,9 @@ def main() -> None:
     parts = {  # The job, the rows that it takes, and what share of the positions read get so far.
         "reading, with the guesses at cuts": (lambda: file.load(0).guess_spans(SPANS), read, 1.0),
         "decode": (lambda: segment.prove(spans), read, 1.0),
-        "decode + rules": (lambda: rules.filter_spans(by_address, new_spans(0)), read, 1.0),
-        "decode + rules + holdout": (lambda: with_holdout.filter_spans(by_address, new_spans(0)), read, 1.0),
-        "match": (match, len(survivors.rows), len(survivors.rows) / read),
+        "decode + rules": (lambda: rules.filter_spans(by_address), read, 1.0),
+        "decode + rules + holdout": (lambda: with_holdout.filter_spans(by_address), read, 1.0),
+        "match": (functools.partial(match, survivors), len(survivors.rows), len(survivors.rows) / read),
     }
     for name, batches in FEATURES.items():
         job = functools.partial(fill, Filler(feature_encoder(name) if name else None), batches)

@@ -2,16 +2,7 @@
 
 import numpy as np
 
-from datapipe.board.attacks import (
-    KING_STEPS,
-    KNIGHT_STEPS,
-    diagonal_attacks,
-    diagonal_sliders,
-    leaps,
-    pawn_steps,
-    straight_attacks,
-    straight_sliders,
-)
+from datapipe.board.attacks import diagonal_sliders, king_attacks, knight_attacks, pawn_attacks, straight_sliders
 from datapipe.board.moves import (
     CASTLING,
     EN_PASSANT,
@@ -23,6 +14,7 @@ from datapipe.board.moves import (
     promotion_of,
 )
 from datapipe.board.record import BLACK, KING, KNIGHT, PAWN, WHITE, Board, occupied, pieces, pieces_of, type_at
+from datapipe.board.sliders import diagonal_attacks, straight_attacks
 from datapipe.jit.compile import inline, routine
 
 _VALUES = np.array([0, 100, 300, 300, 500, 900, 0], np.int64)  # By piece type. A king is never taken.
@@ -32,9 +24,9 @@ _UNBOUNDED = 1 << 30
 @inline
 def _attackers(board: Board, square: int, standing: int) -> int:
     """The pieces of both colours that attack a square, if only those on `standing` are left."""
-    white_pawns = leaps(pawn_steps(BLACK), square) & pieces_of(board, WHITE)
-    found = (white_pawns | leaps(pawn_steps(WHITE), square) & board.black) & pieces(board, PAWN)
-    found |= leaps(KNIGHT_STEPS, square) & pieces(board, KNIGHT) | leaps(KING_STEPS, square) & pieces(board, KING)
+    white_pawns = pawn_attacks(BLACK, square) & pieces_of(board, WHITE)
+    found = (white_pawns | pawn_attacks(WHITE, square) & board.black) & pieces(board, PAWN)
+    found |= knight_attacks(square) & pieces(board, KNIGHT) | king_attacks(square) & pieces(board, KING)
     found |= diagonal_attacks(square, standing) & diagonal_sliders(board)
     return int((found | straight_attacks(square, standing) & straight_sliders(board)) & standing)
 
@@ -67,7 +59,7 @@ def static_exchange(board: Board, move: int) -> int:
     # By stopping at its best moment, the mover is sure of `lowest`, and the opponent holds it to `highest`.
     lowest, highest, side = -_UNBOUNDED, _UNBOUNDED, board.turn ^ 1
     while True:
-        gain_if_stopped = min(max(gain, lowest), highest)
+        gain_if_stopped = int(min(max(gain, lowest), highest))
         piece_type, taker = _least_valuable(board, _attackers(board, square, standing) & pieces_of(board, side))
         standing ^= taker
         if not taker or (piece_type == KING and _attackers(board, square, standing) & pieces_of(board, side ^ 1)):

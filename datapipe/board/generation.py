@@ -1,6 +1,7 @@
 """Lists of the mover's moves."""
 
-from datapipe.board.attacks import BACK_RANKS, in_check
+from datapipe.board.attacks import in_check
+from datapipe.board.geometry import BACK_RANKS
 from datapipe.board.legality import is_legal
 from datapipe.board.moves import CASTLING, EN_PASSANT, PLAIN, PROMOTION, destinations, make_move, shift_pieces
 from datapipe.board.record import PAWN, Board, king_square, pieces, pieces_of

@@ -1,17 +1,10 @@
 """The tests of `legality` and `order` for a board in each lane. They leave what is rare to those modules."""
 
-from datapipe.board.attacks import BACK_RANKS, in_check
+from datapipe.board.attacks import in_check
+from datapipe.board.geometry import BACK_RANKS
 from datapipe.board.moves import (
-    EN_PASSANT,
-    PLAIN,
-    PROMOTION,
-    destination_of,
-    destinations,
     home_rank,
-    kind_of,
     next_clock,
-    origin_of,
-    promotion_of,
     shift_pieces,
 )
 from datapipe.board.order import continues
@@ -80,16 +73,6 @@ def is_impossible(board: Board) -> Word:
     """Where `impossibility` is not 0, for boards whose castling rooks are on the back ranks."""
     sides = _side_is_impossible(board, WHITE) | _side_is_impossible(board, BLACK)
     return sides | (pieces(board, PAWN) & BACK_RANKS != 0) | in_check(board, board.turn ^ 1)
-
-
-@inline
-def is_doubtful(board: Board, move: Word) -> Word:
-    """Where the move is not pseudo-legal, or is castling."""
-    start, end, kind = 1 << origin_of(move), 1 << destination_of(move), kind_of(move)
-    by_pawn = where(end & BACK_RANKS != 0, PROMOTION, where(end == board.en_passant, EN_PASSANT, PLAIN))
-    wrong = kind ^ where(pieces(board, PAWN) & start != 0, by_pawn, PLAIN)
-    wrong |= where(kind == PROMOTION, 0, promotion_of(move))
-    return wrong | start & ~pieces_of(board, board.turn) | end & ~destinations(board, origin_of(move)) != 0
 
 
 @inline

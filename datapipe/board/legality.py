@@ -1,6 +1,7 @@
 """Which positions and moves are possible. These take one board, not lanes."""
 
-from datapipe.board.attacks import BACK_RANKS, is_attacked, leaps, pawn_steps
+from datapipe.board.attacks import is_attacked, pawn_attacks
+from datapipe.board.geometry import BACK_RANKS
 from datapipe.board.moves import (
     CASTLING,
     EN_PASSANT,
@@ -109,7 +110,7 @@ def legal_en_passant(board: Board) -> int:
     if (target | forward(target, board.turn)) & occupied(board):
         return 0
     square = lowest_bit(target)
-    captors = leaps(pawn_steps(enemy), square) & pawns & pieces_of(board, board.turn)
+    captors = pawn_attacks(enemy, square) & pawns & pieces_of(board, board.turn)
     while captors:
         if not _exposes_king(board, make_move(lowest_bit(captors), square, EN_PASSANT, 0)):
             return int(target)

@@ -4,18 +4,8 @@ Bits 0-5 are the origin, 6-11 the destination, 12-13 the promotion piece (knight
 Castling goes from the king's square to the rook's, so Chess960 needs nothing more.
 """
 
-from datapipe.board.attacks import (
-    FILE_A,
-    FILE_H,
-    KING_STEPS,
-    KNIGHT_STEPS,
-    diagonal_attacks,
-    diagonal_sliders,
-    leaps,
-    pawn_steps,
-    straight_attacks,
-    straight_sliders,
-)
+from datapipe.board.geometry import FILE_A, FILE_H
+from datapipe.board.reach import is_pawn, low_kind_bits, piece_on_square, piece_reach, reach_table
 from datapipe.board.record import (
     KNIGHT,
     MAX_CLOCK,
@@ -70,19 +60,11 @@ def forward(squares: Word, colour: Word) -> Word:
 
 
 @inline
-def destinations(board: Board, origin: Word) -> Word:
+def destinations(board: Board, origin: int) -> int:
     """Where the mover's piece may go, whatever becomes of its king. Castling is not among them."""
-    start, blockers = 1 << origin, occupied(board)
-    is_pawn, is_king = pieces(board, PAWN) & start != 0, board.middle & board.high & start != 0
-    steps = where(is_pawn, pawn_steps(board.turn), where(pieces(board, KNIGHT) & start != 0, KNIGHT_STEPS, 0))
-    reach = leaps(where(is_king, KING_STEPS, steps), origin)
-    reach |= where(diagonal_sliders(board) & start != 0, diagonal_attacks(origin, blockers), 0)
-    reach |= where(straight_sliders(board) & start != 0, straight_attacks(origin, blockers), 0)
-    reach &= ~pieces_of(board, board.turn)
-
-    step = forward(start, board.turn) & ~blockers
-    double_step = forward(step, board.turn) & ~blockers & where(board.turn == WHITE, 0xFF << 24, 0xFF << 32)
-    return where(is_pawn, reach & (blockers | board.en_passant) | step | double_step, reach)
+    piece = piece_on_square(low_kind_bits(board), board.middle, board.high, origin)
+    blockers = occupied(board) | (board.en_passant if is_pawn(piece) else 0)
+    return piece_reach(reach_table(), piece, blockers, pieces_of(board, board.turn))
 
 
 @inline
@@ -113,28 +95,6 @@ def _exposes_pawn(board: Board, move: Word) -> Word:
 
 
 @inline
-def _castling_after(board: Board, start: Word, stays: Word) -> Word:
-    return board.castling & stays & ~where(board.middle & board.high & start != 0, home_rank(board.turn), 0)
-
-
-@inline
-def move_plainly(board: Board, move: Word) -> tuple[Board, Word]:
-    """The board with one piece moved and no en-passant square; and whether the move takes more than that."""
-    start, end = 1 << origin_of(move), 1 << destination_of(move)
-    stays = ~(start | end)
-    moved = Board(
-        board.low & stays | where(board.low & start == 0, 0, end),
-        board.middle & stays | where(board.middle & start == 0, 0, end),
-        board.high & stays | where(board.high & start == 0, 0, end),
-        board.black & stays | where(board.turn == WHITE, 0, end),
-        board.turn ^ 1,
-        _castling_after(board, start, stays),
-        board.en_passant & 0,
-    )
-    return moved, (kind_of(move) != PLAIN) | _exposes_pawn(board, move)
-
-
-@inline
 def shift_pieces(board: Board, move: Word) -> Board:
     """The board after a move. Its en-passant square is one that a pawn attacks, whether or not that is pinned."""
     origin, destination, kind = origin_of(move), destination_of(move), kind_of(move)
@@ -154,6 +114,6 @@ def shift_pieces(board: Board, move: Word) -> Board:
         board.high & stays | where(board.high & start | promoted & 4 != 0, lands, 0) | rook,
         board.black & stays | where(board.turn == WHITE, 0, lands | rook),
         board.turn ^ 1,
-        _castling_after(board, start, stays),
+        board.castling & stays & ~where(board.middle & board.high & start != 0, home_rank(board.turn), 0),
         where(_exposes_pawn(board, move), behind, 0),
     )

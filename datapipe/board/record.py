@@ -98,11 +98,17 @@ def unpack_board(low: Word, middle: Word, high: Word, black: Word, state: Word) 
 
 
 @inline
-def unpack_label(label: Word, state: Word) -> Label:
+def unpack_halves(score_and_move: Word, ply_and_clock: Word, state: Word, place: Word) -> Label:
+    """From the halves of a record's last two words."""
     flags = shr(state, FLAGS_SHIFT)
-    move, ply = shr(label, 16) & 0xFFFF, shr(label, 32) & 0xFFFF
-    result, place = shr(flags, 1) & 3, shr(state, PLACE_SHIFT)
-    return Label(sign_extend16(label), move, ply, shr(label, 48), result, flags & _FLAG_BITS, place)
+    score, move = sign_extend16(score_and_move), shr(score_and_move, 16) & 0xFFFF
+    ply, clock = ply_and_clock & 0xFFFF, shr(ply_and_clock, 16) & 0xFFFF
+    return Label(score, move, ply, clock, shr(flags, 1) & 3, flags & _FLAG_BITS, place)
+
+
+@inline
+def unpack_label(label: Word, state: Word) -> Label:
+    return unpack_halves(label, shr(label, 32), state, shr(state, PLACE_SHIFT))
 
 
 @inline

@@ -1,7 +1,8 @@
 """Reading and writing moves in standard algebraic notation, in kernels."""
 
-from datapipe.board.attacks import BACK_RANKS, FILE_A, in_check
+from datapipe.board.attacks import in_check
 from datapipe.board.fen import LETTERS, square_name, square_named
+from datapipe.board.geometry import BACK_RANKS, FILE_A
 from datapipe.board.legality import play
 from datapipe.board.moves import (
     CASTLING,

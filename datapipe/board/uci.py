@@ -1,7 +1,7 @@
 """Reading and writing moves in UCI's notation, in kernels."""
 
-from datapipe.board.attacks import BACK_RANKS
 from datapipe.board.fen import LETTERS, square_name, square_named
+from datapipe.board.geometry import BACK_RANKS
 from datapipe.board.legality import is_legal, standard_rights
 from datapipe.board.moves import (
     CASTLING,

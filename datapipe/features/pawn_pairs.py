@@ -1,6 +1,6 @@
 """PP_3Wide: a feature for each pair of pawns on the same or neighbouring files."""
 
-from datapipe.board.attacks import FILE_A
+from datapipe.board.geometry import FILE_A
 from datapipe.board.record import BLACK, PAWN, WHITE, Board, pieces
 from datapipe.features.orientation import king_on_files_a_to_d
 from datapipe.features.row import FeatureRow

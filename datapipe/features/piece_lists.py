@@ -3,15 +3,18 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
 from datapipe.board.record import Board, occupied, type_at
 from datapipe.features.row import FeatureRow
 from datapipe.jit.bits import lowest_bit, pext, popcount, shr
 from datapipe.jit.compile import Word, inline, signed
 from datapipe.jit.cpu import FAST_PEXT
-from datapipe.jit.memory import store32, store_lanes
+from datapipe.jit.memory import load_block, store32, store_lanes
 from datapipe.jit.vectors import spread_bits, widen
 
 WIDTH = 32
+_PADDING = np.repeat(np.array([0, -1], np.int32), WIDTH)
 _SQUARE_BITS = tuple(signed(sum(1 << square for square in range(64) if square >> bit & 1)) for bit in range(6))
 
 
@@ -24,13 +27,13 @@ class View(NamedTuple):
 
 @inline
 def _all_pieces(board: Board) -> tuple[Word, Word, Word]:
-    """The colours, types and squares of up to 32 pieces, a piece to a lane. Each pext gathers one bit of them all."""
+    """The colours, types and squares of up to 32 pieces, in lanes of 16 bits. Each pext gathers one bit of them all."""
     pieces, squares = occupied(board), spread_bits(0, 0)
     for bit in range(6):
         squares |= spread_bits(pext(_SQUARE_BITS[bit], pieces), 1 << bit)
     types = spread_bits(pext(board.low, pieces), 1) | spread_bits(pext(board.middle, pieces), 2)
     types |= spread_bits(pext(board.high, pieces), 4)
-    return spread_bits(pext(board.black, pieces), 1), types, squares
+    return widen(spread_bits(pext(board.black, pieces), 1)), widen(types), widen(squares)
 
 
 def piece_writer(
@@ -43,7 +46,7 @@ def piece_writer(
 
     def write_at_once(board: Board, row: FeatureRow, at: int, white: View, black: View) -> int:
         colours, types, squares = _all_pieces(board)
-        padding = widen(spread_bits(-1 << popcount(occupied(board)), -1))
+        padding = load_block(_PADDING, WIDTH - popcount(occupied(board)))
         for_white = white.start + widen(piece_index(colours, types, squares ^ white.flip))
         for_black = black.start + widen(piece_index(colours ^ 1, types, squares ^ black.flip))
         store_lanes(row.white, at, for_white | padding)

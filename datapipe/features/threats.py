@@ -2,8 +2,10 @@
 
 import numpy as np
 
-from datapipe.board.attacks import FILE_A, FILE_H, KNIGHT_STEPS, diagonal_attacks, leaps, straight_attacks
+from datapipe.board.attacks import knight_attacks
+from datapipe.board.geometry import FILE_A, FILE_H
 from datapipe.board.record import BISHOP, BLACK, KNIGHT, PAWN, QUEEN, ROOK, WHITE, Board, occupied, pieces
+from datapipe.board.sliders import diagonal_attacks, straight_attacks
 from datapipe.features.orientation import king_on_files_a_to_d
 from datapipe.features.row import SCRATCH_SIZE, TOO_MANY, FeatureRow
 from datapipe.jit.bits import lowest_bit, shr
@@ -118,7 +120,7 @@ def _list_attacks(board: Board, pairs: Int32Array) -> int:
         targets = lesser | queens if kind == 0 or kind == 3 else lesser
         while attackers:
             origin = lowest_bit(attackers)
-            reach = leaps(KNIGHT_STEPS, origin) if kind == 0 else 0
+            reach = knight_attacks(origin) if kind == 0 else 0
             reach |= diagonal_attacks(origin, blockers) if kind & 1 else 0
             reach |= straight_attacks(origin, blockers) if kind & 2 else 0
             end = _note(origin, reach & targets & ~attackers, pairs, end)

@@ -10,9 +10,10 @@ import numpy as np
 
 from datapipe.board.record import ROW_WORDS, STARTS_CHAIN, Rows, fields
 from datapipe.formats.options import ReadOptions
+from datapipe.formats.spans import SpanReader, new_spans
 from datapipe.io.readers import ForwardReader
 from datapipe.io.segment import Fault, Reader, Segment
-from datapipe.jit.compile import ByteArray, Float64Array, Int64Array
+from datapipe.jit.compile import ByteArray, Float64Array, Int64Array, Int64Table
 from datapipe.runtime.arena import Arena
 
 
@@ -63,6 +64,7 @@ class Format:
     segment_bytes = 1 << 20
     short_segment_bytes = 1 << 20  # For a stream, which holds the rows of many segments: about 20,000 rows.
     reach = 0  # How many bytes on a cut between games may lie, if that is more than a segment.
+    span_reader: SpanReader | None = None  # With one, a stream decodes the format as it applies its rules.
     decoding_kernels: tuple[Any, ...] = ()
     encoding_kernels: tuple[Any, ...] = ()
     packing = 3.0  # How much smaller compression usually makes it; spreads such a file through an epoch.
@@ -97,6 +99,10 @@ class Format:
     def whole_start(self, start: bytes) -> bytes:
         """A file's first bytes, as a small file of which the first position can be read."""
         return start
+
+    def cut_spans(self, segment: Segment, step: int) -> Int64Table:
+        """Spans of about `step` bytes for the `span_reader`; or none, if the segment has to be decoded first."""
+        return new_spans(0)
 
     def cutter(self, options: ReadOptions, arena: Arena) -> Cutter | None:
         """A way of its own to find segments. Without one they are cut between games."""

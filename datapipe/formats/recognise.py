@@ -143,7 +143,7 @@ def likely_format(head: bytes) -> str | None:
 def format_advice(head: bytes, read_as: str) -> str:
     """What to say of a file that could not be read as a format, if it has another; otherwise nothing."""
     name = likely_format(head)
-    if name is None and _is_polyglot(head):
+    if name is None and read_as == "bin" and _is_polyglot(head):  # Such books are named .bin.
         return _POLYGLOT
     if name is None and (suffix := next((suffix for magic, suffix in _COMPRESSED if head.startswith(magic)), None)):
         return f'the file looks compressed, so read it with --from {read_as}{suffix} (format="{read_as}{suffix}")'

@@ -8,4 +8,4 @@ _FEATURES = (codegen.get_host_cpu_features() if config.CPU_FEATURES is None else
 
 # AMD's processors before Zen 3 have pext and pdep, but take hundreds of cycles over them.
 FAST_PEXT = "+bmi2" in _FEATURES and _NAME not in ("bdver4", "znver1", "znver2")
-WIDE_VECTORS = "+avx512f" in _FEATURES
+VECTOR_BITS = 512 if "+avx512f" in _FEATURES else 256 if "+avx2" in _FEATURES else 128

@@ -11,7 +11,7 @@ from numba import types
 from numba.core import cgutils, config
 from numba.extending import intrinsic
 
-from datapipe.jit.vectors import GROUP, WORDS, Vector
+from datapipe.jit.vectors import GROUP, HALVES, WORDS, Vector, common_type
 
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 
@@ -72,6 +72,46 @@ load_group = _vector_loader(Vector(64, GROUP))
 """The same for a group of lanes."""
 
 
+def _half_pointer(context: Any, builder: Any, kind: Any, array: Any, index: Any, count: int) -> Any:
+    """Where so many halves start. Here the index counts the 32-bit halves of an array of int64s."""
+    if config.BOUNDSCHECK:
+        for half in (index, builder.add(index, _INT64(count - 1))):
+            _pointer(context, builder, kind, array, builder.ashr(half, _INT64(1)), 8)
+    data = context.make_array(kind)(context, builder, array).data
+    return builder.gep(builder.bitcast(data, _INT32.as_pointer()), [index])
+
+
+def _halves_loader(kind: Any, loaded: Any, count: int) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointer = _half_pointer(context, builder, signature.args[0], values[0], values[1], count)
+        return builder.zext(_read(builder, pointer, loaded), context.get_value_type(kind))
+
+    return intrinsic(lambda _, array, index: (kind(array, types.int64), lower))
+
+
+load_half = _halves_loader(types.int64, _INT32, 1)
+"""An unsigned 32-bit number from an array of int64s. The index counts halves, here and in the next four."""
+load_halves = _halves_loader(Vector(32, HALVES), Vector(32, HALVES).llvm, HALVES)
+"""A register full of halves, in lanes of 32 bits."""
+load_group_of_halves = _halves_loader(Vector(64, GROUP), Vector(32, GROUP).llvm, GROUP)
+"""A half for each lane of a group, in lanes of 64 bits."""
+load_lanes_of_halves = _halves_loader(WORDS, Vector(32, WORDS.count).llvm, WORDS.count)
+"""The same for all lanes."""
+
+
+@intrinsic
+def store_halves(_: Any, array: Any, index: Any, value: Any) -> Any:
+    """Write the low 32 bits of a number, or of each lane of a vector."""
+    kind = common_type(value)
+    count, stored = (kind.count, Vector(32, kind.count).llvm) if isinstance(kind, Vector) else (1, _INT32)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        pointer = _half_pointer(context, builder, array, values[0], values[1], count)
+        _write(builder, pointer, builder.trunc(values[2], stored))
+
+    return types.none(array, types.int64, kind), lower
+
+
 @intrinsic
 def load_block(_: Any, array: Any, index: Any) -> Any:
     """The 32 elements from `index` on, as a vector."""
@@ -100,16 +140,50 @@ def store_lanes(_: Any, array: Any, index: Any, vector: Any) -> Any:
 
 @intrinsic
 def gather(_: Any, array: Any, indices: Any) -> Any:
-    """For each lane, the eight bytes that start at its own index."""
+    """For each lane, the bytes that start at its own index: as many as fill the lane."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         result = ir.Constant(indices.llvm, ir.Undefined)
         for lane in map(_INT32, range(indices.count)):
-            pointer = _pointer(context, builder, array, values[0], builder.extract_element(values[1], lane), 8)
-            result = builder.insert_element(result, _read(builder, pointer, _INT64), lane)
+            index = builder.zext(builder.extract_element(values[1], lane), _INT64)
+            pointer = _pointer(context, builder, array, values[0], index, indices.bits // 8)
+            result = builder.insert_element(result, _read(builder, pointer, indices.llvm.element), lane)
         return result
 
     return indices(array, indices), lower
+
+
+@intrinsic
+def look_up_pair(_: Any, array: Any, index: Any) -> Any:
+    """The two int64s from an index on. For a vector of indices, a vector of the first ones and one of the second."""
+    kind = common_type(index)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def pair_at(place: Any) -> Any:
+            return _read(builder, _pointer(context, builder, array, values[0], place, 16), ir.VectorType(_INT64, 2))
+
+        if isinstance(kind, Vector):
+            pairs = [pair_at(builder.extract_element(values[1], _INT32(lane))) for lane in range(kind.count)]
+            even, odd = _joined(builder, pairs[::2]), _joined(builder, pairs[1::2])
+            order = [lane % 2 * kind.count + lane // 2 * 2 for lane in range(kind.count)]
+            words = [_shuffled(builder, even, odd, [place + word for place in order]) for word in range(2)]
+        else:
+            words = [builder.extract_element(pair_at(values[1]), _INT32(word)) for word in range(2)]
+        return context.make_tuple(builder, signature.return_type, words)
+
+    return types.UniTuple(kind, 2)(array, kind), lower
+
+
+def _shuffled(builder: Any, first: Any, second: Any, order: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INT32, len(order)), order))
+
+
+def _joined(builder: Any, vectors: list[Any]) -> Any:
+    """Vectors laid end to end. Their number is a power of two."""
+    if len(vectors) == 1:
+        return vectors[0]
+    first, second = _joined(builder, vectors[: len(vectors) // 2]), _joined(builder, vectors[len(vectors) // 2 :])
+    return _shuffled(builder, first, second, list(range(2 * first.type.count)))
 
 
 @intrinsic
@@ -125,7 +199,7 @@ def load_at(_: Any, address: Any) -> Any:
     """The int64 at an address, which nothing checks. The caller keeps the array that holds it alive."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(builder.inttoptr(values[0], _INT64.as_pointer()))
+        return builder.load(builder.inttoptr(values[0], _INT64.as_pointer()), align=1)
 
     return types.int64(types.int64), lower
 

@@ -13,12 +13,14 @@ from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
-from datapipe.jit.cpu import WIDE_VECTORS
+from datapipe.jit.cpu import VECTOR_BITS
 
 LANES = 16
 """Positions that are worked on at once. The order of a stream's rows depends on it, so no machine may change it."""
-GROUP = 8 if WIDE_VECTORS else 4
-"""The lanes that a long calculation takes at a time, since all of them would not fit in the registers."""
+GROUP = VECTOR_BITS // 64
+"""The int64s in one register. A long calculation takes so many lanes at a time, since more would not fit."""
+HALVES = 2 * GROUP
+"""The same for lanes of 32 bits."""
 
 
 class Vector(types.Type):
@@ -28,6 +30,15 @@ class Vector(types.Type):
         super().__init__(f"Vector(i{bits}x{count})")
 
 
+class Mask(Vector):
+    """What comparing two vectors gives. It remembers their type, which a choice between two numbers then has."""
+
+    def __init__(self, compared: Vector) -> None:
+        super().__init__(1, compared.count)
+        self.compared, self.name = compared, f"Mask({compared})"
+
+
+@register_model(Mask)
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
@@ -81,7 +92,7 @@ def _define(function: Any, emit: Callable[..., Any], *, arity: int = 2, compares
         def generic(self, args: Any, kws: Any) -> Any:
             kind = common_type(*args)
             if isinstance(kind, Vector) and all(a == kind or isinstance(a, types.Integer) for a in args):
-                return (Vector(1, kind.count) if compares else kind)(*map(types.unliteral, args))
+                return (Mask(kind) if compares else kind)(*map(types.unliteral, args))
             return None
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -119,8 +130,8 @@ _define(operator.neg, lambda builder, value: builder.sub(constant(value, 0), val
 def where(_: Any, condition: Any, yes: Any, no: Any) -> Any:
     """`yes if condition else no` without a branch; lane by lane when the condition is a mask."""
     kind = types.boolean if yes == no == types.boolean else common_type(yes, no)
-    if isinstance(condition, Vector) and not isinstance(kind, Vector):
-        kind = Vector(64, condition.count)
+    if isinstance(condition, Mask) and not isinstance(kind, Vector):
+        kind = condition.compared
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         test = values[0] if isinstance(condition, Vector) else context.is_true(builder, condition, values[0])
@@ -141,8 +152,8 @@ def lane_bits(_: Any, mask: Any) -> Any:
 
 @intrinsic
 def spread_bits(_: Any, bits: Any, value: Any) -> Any:
-    """32 lanes of 16 bits: `value` in lane n where bit n of `bits` is set, and 0 elsewhere."""
-    kind = Vector(16, 32)
+    """32 lanes of 8 bits: `value` in lane n where bit n of `bits` is set, and 0 elsewhere."""
+    kind = Vector(8, 32)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         mask = builder.bitcast(builder.trunc(values[0], ir.IntType(32)), Vector(1, 32).llvm)

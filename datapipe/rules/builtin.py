@@ -1,118 +1,91 @@
-"""Applying the rules that `Skip` declares, to a vector of positions at a time."""
+"""Applying the rules that `Skip` declares to a tile. Each rule has a loop of its own, so one that is off is free."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from datapipe.board.record import ABSENT, HAS_PLY, Rows, occupied
-from datapipe.board.tile import get_group, get_pawn_factors, stream_row, tile_board, tile_tag
-from datapipe.jit.bits import least, lowest_bit, popcount
-from datapipe.jit.compile import ByteArray, Int16Array, Int32Array, Int64Array, inline, routine
-from datapipe.jit.memory import gather, store8, store32
-from datapipe.jit.vectors import GROUP, lane_bits
-from datapipe.rules.chances import keep_table, logit_table, pawn_factors, ply_table, rescaled_score, usual_score
-from datapipe.rules.skip import NNUE_PYTORCH_RULES, RULES, VIRIFORMAT_RULES, Case, Skip, ViriformatCase, wdl_table
-from datapipe.sampling.draws import draw, draw_at
-
-
-class Kept(NamedTuple):
-    """Room for survivors."""
-
-    rows: Rows
-    piece_counts: ByteArray
-    tags: Int32Array
+from datapipe.board.record import ABSENT
+from datapipe.board.tile import MODEL_SCORE, PASSING, group_boards, group_labels, narrow_labels
+from datapipe.jit.bits import popcount
+from datapipe.jit.compile import Int64Array, inline, routine
+from datapipe.jit.memory import load64, load_halves, store64
+from datapipe.jit.vectors import GROUP, HALVES, lane_bits
+from datapipe.rules.chances import coin_limits, logit_table, opening_table, pawn_factors, result_table, usual_score
+from datapipe.rules.skip import RULES, BoardCase, Case, ChanceTables, Rule, Skip, wdl_table
+from datapipe.sampling.draws import draw, draw_half
 
 
 class RuleTables(NamedTuple):
-    key: int  # For the random rules.
     settings: Int64Array  # For each rule; 0 when it is off.
-    by_ply: Int64Array
-    logits: Int16Array
-    pawn_factors: Int64Array  # By source. If there are any, the caller puts each row's in the tile.
-    uses_viriformat: bool  # Whether any of its rules is on.
-    viriformat_key: int
-    by_material: Int64Array
-    by_piece_count: Int64Array
+    keys: Int64Array  # For each rule's luck.
+    chances: ChanceTables
+    pawn_factors: Int64Array  # By source. If there are any, the caller puts each row's MODEL_SCORE in the tile.
 
 
 def rule_tables(skip: Skip, key: int, pawns: Sequence[float]) -> RuleTables:
-    settings = {name: rule.setting(getattr(skip, name)) for name, rule in RULES.items()}
-    return RuleTables(
-        key,
-        np.array(list(settings.values()), np.int64),
-        ply_table(skip.opening),  # type: ignore[arg-type]
+    chances = ChanceTables(
         logit_table(),
-        pawn_factors(pawns),
-        any(settings[name] for name in VIRIFORMAT_RULES),
-        draw(key, "viriformat"),
+        result_table(),
+        opening_table(skip.opening),  # type: ignore[arg-type]
         wdl_table(skip),
-        keep_table(1 - np.array(skip.material_count_probabilities or ())),
+        coin_limits(skip.material_count_probabilities or ()),
     )
+    settings = np.array([rule.setting(getattr(skip, name)) for name, rule in RULES.items()], np.int64)
+    return RuleTables(settings, np.array([draw(key, name) for name in RULES], np.int64), chances, pawn_factors(pawns))
 
 
-def _chained(names: list[str]) -> Callable[[Any, int, Int64Array, Int64Array], int]:
-    """A part of a kernel that takes a bit for each lane, clears those that these rules drop, and counts them."""
-    if not names:
-        return inline(lambda case, alive, settings, counts: alive)
-    number = list(RULES).index(names[-1])
-    earlier_rules, drops = _chained(names[:-1]), inline(RULES[names[-1]].drops)
+def _verdicts(rule: Rule) -> Callable[[RuleTables, int, int, Int64Array, int], int]:
+    """A part of a kernel that gives a bit for each row that a rule drops, of a vector of rows in a tile."""
+    drops = inline(rule.drops)
+
+    def by_board(tables: RuleTables, setting: int, key: int, tile: Int64Array, at: int) -> int:
+        label = group_labels(tile, at)
+        case = BoardCase(group_boards(tile, at), label, draw_half(key, label.place), tables.chances)
+        return int(lane_bits(drops(case, setting)))
+
+    def by_label(tables: RuleTables, setting: int, key: int, tile: Int64Array, at: int) -> int:
+        label = narrow_labels(tile, at)
+        score = load_halves(tile, MODEL_SCORE + at) if len(tables.pawn_factors) else usual_score(label.score)
+        return int(lane_bits(drops(Case(label, score, draw_half(key, label.place), tables.chances), setting)))
+
+    return inline(by_board if rule.needs_board else by_label)
+
+
+def _first_rules(count: int) -> Callable[[RuleTables, Int64Array, int, Int64Array], None]:
+    """A part of a kernel that applies the first so many rules in turn."""
+    if not count:
+        return inline(lambda tables, tile, used, counts: None)
+    number = count - 1
+    rule, apply_earlier = list(RULES.values())[number], _first_rules(number)
+    verdicts, step = _verdicts(rule), GROUP if rule.needs_board else HALVES
 
     @inline
-    def passing(case: Any, given: int, settings: Int64Array, counts: Int64Array) -> int:
-        alive = earlier_rules(case, given, settings, counts)
-        if settings[number]:
-            dropped = alive & lane_bits(drops(case, settings[number]))
-            counts[number] += popcount(dropped)
-            alive ^= dropped
-        return alive
+    def apply(tables: RuleTables, tile: Int64Array, used: int, counts: Int64Array) -> None:
+        apply_earlier(tables, tile, used, counts)
+        setting, key, start = load64(tables.settings, number), load64(tables.keys, number), 0
+        while setting and start < used:
+            dropped, at = 0, start
+            while at < min(start + 64, used):
+                dropped |= verdicts(tables, setting, key, tile, at) << (at & 63)
+                at += step
+            passing = load64(tile, PASSING + (start >> 6))
+            store64(counts, number, load64(counts, number) + popcount(passing & dropped))
+            store64(tile, PASSING + (start >> 6), passing & ~dropped)
+            start += 64
 
-    return passing
+    return apply
 
 
-_passing, _passing_viriformat = _chained(NNUE_PYTORCH_RULES), _chained(VIRIFORMAT_RULES)
-
-
-@routine
-def _apply_viriformat(
-    tables: RuleTables, tile: Int64Array, start: int, stop: int, given: int, counts: Int64Array
-) -> int:
-    """Of the bits for the rows from `start` on, those that pass. In a loop apart, these rules are free when off."""
-    alive = 0
-    for at in range(start, stop, GROUP):
-        board, label = get_group(tile, at)
-        luck = draw_at(tables.viriformat_key, label.place)
-        case = ViriformatCase(board, label, luck, tables.logits, tables.by_material, tables.by_piece_count)
-        lanes = given >> (at - start) & (1 << GROUP) - 1
-        alive |= _passing_viriformat(case, lanes, tables.settings, counts) << (at - start)
-    return alive
+_apply_all = _first_rules(len(RULES))
 
 
 @routine
-def apply_rules(tables: RuleTables, tile: Int64Array, used: int, counts: Int64Array, into: Kept, kept: int) -> int:
-    """Add the tile's survivors to the `kept` that are there, and return the new count. Count the others by rule.
-
-    There must be room for the whole tile.
-    """
-    rows, bins, tags = into
+def apply_rules(tables: RuleTables, tile: Int64Array, used: int, counts: Int64Array) -> None:
+    """Leave a bit in the tile's PASSING for each row that passes, and count the others by rule."""
     for start in range(0, used, 64):
-        alive = 0
-        for at in range(start, min(start + 64, used), GROUP):
-            board, label = get_group(tile, at)
-            of_ply = gather(tables.by_ply, least(label.ply, len(tables.by_ply) - 1))
-            luck, has_ply = draw_at(tables.key, label.place), label.flags & HAS_PLY != 0
-            score = usual_score(label.score)
-            if len(tables.pawn_factors):
-                score = rescaled_score(label.score, get_pawn_factors(tile, at))
-            case = Case(board, label, has_ply, score, luck, of_ply, tables.logits)
-            alive |= _passing(case, lane_bits(label.flags & ABSENT == 0), tables.settings, counts) << (at - start)
-        if tables.uses_viriformat:
-            alive = _apply_viriformat(tables, tile, start, min(start + 64, used), alive, counts)
-        while alive:
-            at = start + lowest_bit(alive)
-            stream_row(tile, at, rows, kept)
-            store8(bins, kept, popcount(occupied(tile_board(tile, at))))
-            store32(tags, kept, tile_tag(tile, at))
-            kept += 1
-            alive &= alive - 1
-    return kept
+        present = 0
+        for at in range(start, min(start + 64, used), HALVES):
+            present |= lane_bits(narrow_labels(tile, at).flags & ABSENT == 0) << (at & 63)
+        store64(tile, PASSING + (start >> 6), present)
+    _apply_all(tables, tile, used, counts)

@@ -1,7 +1,6 @@
 """The chances of the random skip rules, in fixed point so that every processor gives the same verdicts.
 
-One draw of 64 bits serves three random rules, each with bits of its own: a model of results takes the lowest 12, a
-table of chances to keep the next 20, and a coin the rest. viriformat's three random rules share a second draw.
+Each rule has a draw of its own for a position: 32 random bits, which are called its luck.
 """
 
 from collections.abc import Sequence
@@ -12,11 +11,11 @@ from numpy.typing import ArrayLike
 from datapipe.board.measures import PAWN_VALUE
 from datapipe.board.record import DRAW, LOSS, WIN
 from datapipe.jit.bits import greatest, least, shr, sign_extend16
-from datapipe.jit.compile import Float64Array, Int16Array, Int64Array, Word, inline
+from datapipe.jit.compile import Float64Array, Int16Array, Int32Array, Int64Array, Word, inline
 from datapipe.jit.memory import gather
 from datapipe.jit.vectors import where
 
-_LOGIT_BITS, _KEEP_BITS, _COIN_BITS = 12, 20, 32
+_LOGIT_BITS, _CHANCE_BITS = 12, 30
 _SCORE_BITS, _LOGIT_FRACTION = 4, 10
 _FACTOR_BITS = 16
 _SCORE_UNITS = PAWN_VALUE / 100
@@ -49,17 +48,17 @@ def pawn_factors(pawns: Sequence[float]) -> Int64Array:
     return np.array([round(PAWN_VALUE / pawn * 2**_FACTOR_BITS) for pawn in needed], np.int64)
 
 
-def ply_table(opening: Sequence[tuple[float, float]] | None) -> Int64Array:
-    """For each ply: the result model's a and b in 16 bits each, and then the opening curve's chance to keep."""
+def result_table() -> Int32Array:
+    """For each ply: the result model's a and b, in 16 bits each. Later plies have the last entry."""
+    terms = _model_terms(np.arange(_LAST_MODEL_PLY + 1))
+    a, b = (np.rint(value * _SCORE_UNITS * 2**_SCORE_BITS).astype(np.int32) for value in terms)
+    return a | b << 16
+
+
+def opening_table(opening: Sequence[tuple[float, float]] | None) -> Int32Array:
+    """For each ply, the `coin_limit` of the curve's chance to keep. Later plies have the last entry."""
     plies, keeps = np.array(opening or [(0, 1)]).T
-    ply = np.arange(max(_LAST_MODEL_PLY, int(plies[-1]) + 1) + 1)
-    a, b = (np.rint(value * _SCORE_UNITS * 2**_SCORE_BITS).astype(np.int64) for value in _model_terms(ply))
-    return a | b << 16 | keep_table(np.interp(ply, plies, keeps, right=1))
-
-
-def keep_table(chances: ArrayLike) -> Int64Array:
-    """Chances to keep a position, in the upper half of each word, for `fails_to_be_kept`."""
-    return np.rint(np.multiply(chances, 2**_KEEP_BITS)).astype(np.int64) << 32
+    return coin_limits(np.interp(np.arange(int(plies[-1]) + 2), plies, keeps, right=1)).astype(np.int32)
 
 
 def material_table(
@@ -80,19 +79,28 @@ def logit_table() -> Int16Array:
     return np.pad(np.rint(np.log(quantile / (1 - quantile)) * 2**_LOGIT_FRACTION).astype(np.int16), (0, 3))
 
 
+def coin_limits(chances: ArrayLike) -> Int64Array:
+    """`coin` is below each of these with that chance."""
+    return np.rint(np.multiply(chances, 2**_CHANCE_BITS)).astype(np.int64)
+
+
 def coin_limit(chance: float) -> int:
-    """`coin` is below this with that chance."""
-    return round(2**_COIN_BITS * chance)
+    return int(coin_limits(chance))
 
 
 @inline
 def coin(luck: Word) -> Word:
-    return shr(luck, 64 - _COIN_BITS)
+    return shr(luck, 32 - _CHANCE_BITS)
+
+
+@inline
+def at_ply(table: Int32Array, ply: Word) -> Word:
+    return gather(table, least(ply, len(table) - 1))
 
 
 @inline
 def _drawn_logit(logits: Int16Array, luck: Word) -> Word:
-    return sign_extend16(gather(logits, luck & ((1 << _LOGIT_BITS) - 1)))
+    return sign_extend16(gather(logits, shr(luck, 32 - _LOGIT_BITS)))
 
 
 @inline
@@ -102,7 +110,7 @@ def usual_score(score: Word) -> Word:
 
 
 @inline
-def rescaled_score(score: Word, pawn_factor: Word) -> Word:
+def rescaled_score(score: int, pawn_factor: int) -> int:
     """The same from any source."""
     return (score * pawn_factor) >> (_FACTOR_BITS - _SCORE_BITS)
 
@@ -111,7 +119,7 @@ def rescaled_score(score: Word, pawn_factor: Word) -> Word:
 def drawn_result(model_score: Word, of_ply: Word, logits: Int16Array, luck: Word) -> Word:
     """A result with the model's chances. Comparing a logistic number with the bounds spares the exponentials."""
     centre = least(greatest(model_score, -_HIGHEST_SCORE), _HIGHEST_SCORE)
-    drawn, margin = (_drawn_logit(logits, luck) * sign_extend16(shr(of_ply, 16))) >> _LOGIT_FRACTION, of_ply & 0xFFFF
+    drawn, margin = (_drawn_logit(logits, luck) * shr(of_ply, 16)) >> _LOGIT_FRACTION, of_ply & 0xFFFF
     return where(drawn < centre - margin, WIN, where(drawn < centre + margin, DRAW, LOSS))
 
 
@@ -122,9 +130,3 @@ def fails_material_model(score: Word, result: Word, of_material: Word, logits: I
     centre, margin = score << _FINE_SCORE_BITS, of_material << 32 >> 32
     wins, loses = drawn < centre - margin, drawn >= centre + margin
     return (result == WIN) & ~wins | (result == LOSS) & ~loses | (result == DRAW) & (wins | loses)
-
-
-@inline
-def fails_to_be_kept(entry: Word, luck: Word) -> Word:
-    """By an entry of `keep_table` or `ply_table`."""
-    return shr(luck, _LOGIT_BITS) & ((1 << _KEEP_BITS) - 1) >= shr(entry, 32)

@@ -13,19 +13,19 @@ from datapipe import checks
 from datapipe.board.attacks import in_check
 from datapipe.board.measures import material, total_material
 from datapipe.board.moves import CASTLING, EN_PASSANT, PROMOTION, is_capture, kind_of
-from datapipe.board.record import FALSE_ZERO, LOSS, MAX_PLY, NO_RESULT, NO_SCORE, WIN, Board, Label, occupied
+from datapipe.board.record import FALSE_ZERO, HAS_PLY, LOSS, MAX_PLY, NO_RESULT, NO_SCORE, WIN, Board, Label, occupied
 from datapipe.errors import DataError
 from datapipe.io.paths import PathLike
 from datapipe.io.toml import read_toml
 from datapipe.jit.bits import greatest, least, popcount
-from datapipe.jit.compile import Int16Array, Int64Array, Word
+from datapipe.jit.compile import Int16Array, Int32Array, Int64Array, Word
 from datapipe.jit.memory import gather
 from datapipe.rules.chances import (
+    at_ply,
     coin,
     coin_limit,
     drawn_result,
     fails_material_model,
-    fails_to_be_kept,
     material_table,
 )
 from datapipe.rules.viriformat import DEFAULTS, NO_LIMIT, skip_options
@@ -39,6 +39,7 @@ _CURVES = {
     "heavy": ((0.0, 0.025), (22.0, 0.05), (25.5, 0.2), (28.0, 0.75), (32.0, 1.0)),
 }
 _MAX_RANDOM = 1_000_000
+_PAST_16_BITS = 1 << 16
 
 
 def _checked_curve(opening: Any) -> Curve | None:
@@ -86,36 +87,40 @@ def _checked_terms(name: str, terms: Any) -> tuple[float, ...]:
 
 
 def _one_more(limit: int | None) -> int:
-    """The setting for a limit that may be 0."""
-    return 0 if limit is None else limit + 1
+    """The setting for a limit on a ply or a score, which may be 0."""
+    return 0 if limit is None else min(limit, _PAST_16_BITS) + 1
+
+
+class ChanceTables(NamedTuple):
+    logits: Int16Array
+    results: Int32Array  # A `result_table`.
+    opening: Int32Array  # An `opening_table`.
+    by_material: Int64Array  # A `material_table`.
+    by_piece_count: Int64Array  # The `coin_limits` of the chances to drop.
 
 
 class Case(NamedTuple):
-    """What one of nnue-pytorch's rules knows of the positions in some lanes."""
+    """What a rule on labels knows of the positions in some lanes. Its numbers have 32 bits."""
 
-    board: Board
     label: Label
-    has_ply: Word
     model_score: Word  # For `drawn_result`.
-    luck: Word  # Random bits.
-    of_ply: Word  # The entry of `ply_table`.
-    logits: Int16Array
+    luck: Word
+    tables: ChanceTables
 
 
-class ViriformatCase(NamedTuple):
-    """The same for one of viriformat's rules."""
+class BoardCase(NamedTuple):
+    """What a rule that needs the board knows of the positions in a group of lanes. Its numbers have 64 bits."""
 
     board: Board
     label: Label
     luck: Word
-    logits: Int16Array
-    by_material: Int64Array  # A `material_table`.
-    by_piece_count: Int64Array  # A `keep_table`.
+    tables: ChanceTables
 
 
 class Rule(NamedTuple):
     drops: Callable[[Any, int], Word]  # It is compiled, and gives a mask of lanes from a case and the setting.
     setting: Callable[[Any], int]  # The number that stands for the option's value in kernels; 0 turns the rule off.
+    needs_board: bool  # Whether it takes a `BoardCase`.
 
 
 def _rule(
@@ -123,35 +128,54 @@ def _rule(
     drops: Callable[[Any, int], Word],
     checked: Callable[[str, Any], Any] = _checked_switch,
     setting: Callable[[Any], int] = int,
+    needs_board: bool = False,
 ) -> Any:
     """`checked` gives the option's value, from its name and what the user gave."""
-    return field(default=default, metadata={"rule": Rule(drops, setting), "checked": checked})
+    return field(default=default, metadata={"rule": Rule(drops, setting, needs_board), "checked": checked})
+
+
+_board_rule = partial(_rule, needs_board=True)
 
 
 def _model_option(name: str, checked: Callable[[str, Any], Any]) -> Any:
     return field(default=DEFAULTS[name], metadata={"checked": checked})
 
 
-def _is_tactical(case: ViriformatCase, _: int) -> Word:
+def _is_early(case: Case, first_kept: int) -> Word:
+    return (case.label.flags & HAS_PLY != 0) & (case.label.ply < first_kept)
+
+
+def _mismatches_result(case: Case, _: int) -> Word:
+    label, tables = case.label, case.tables
+    drawn = drawn_result(case.model_score, at_ply(tables.results, label.ply), tables.logits, case.luck)
+    is_labelled = (label.flags & HAS_PLY != 0) & (label.score != NO_SCORE) & (label.result != NO_RESULT)
+    return is_labelled & (drawn != label.result)
+
+
+def _fails_opening_curve(case: Case, _: int) -> Word:
+    return (case.label.flags & HAS_PLY != 0) & (coin(case.luck) >= at_ply(case.tables.opening, case.label.ply))
+
+
+def _is_tactical(case: BoardCase, _: int) -> Word:
     kind = kind_of(case.label.move)
     return is_capture(case.board, case.label.move) | (kind == EN_PASSANT) | (kind == PROMOTION)
 
 
-def _contradicts_result(case: ViriformatCase, first_dropped: int) -> Word:
+def _contradicts_result(case: Case, first_dropped: int) -> Word:
     score, result = case.label.score, case.label.result
     is_wrong = (result != WIN) & (score >= first_dropped) | (result != LOSS) & (score <= -first_dropped)
     return is_wrong & (score != NO_SCORE) & (result != NO_RESULT)
 
 
-def _fails_wdl_model(case: ViriformatCase, _: int) -> Word:
-    label, of_material = case.label, gather(case.by_material, total_material(case.board))
+def _fails_wdl_model(case: BoardCase, _: int) -> Word:
+    label, of_material = case.label, gather(case.tables.by_material, total_material(case.board))
     return (label.score != NO_SCORE) & fails_material_model(
-        label.score, label.result, of_material, case.logits, case.luck
+        label.score, label.result, of_material, case.tables.logits, case.luck
     )
 
 
-def _fails_piece_chance(case: ViriformatCase, _: int) -> Word:
-    return fails_to_be_kept(gather(case.by_piece_count, least(popcount(occupied(case.board)), 32)), case.luck)
+def _fails_piece_chance(case: BoardCase, _: int) -> Word:
+    return coin(case.luck) < gather(case.tables.by_piece_count, least(popcount(occupied(case.board)), 32))
 
 
 @dataclass(frozen=True, kw_only=True, init=False)
@@ -165,45 +189,34 @@ class Skip:
     """It has no score."""
     false_zero: bool = _rule(True, lambda case, _: case.label.flags & FALSE_ZERO != 0)
     """Its score is a placeholder 0."""
-    early_ply: int | None = _rule(
-        None,
-        lambda case, first_kept: case.has_ply & (case.label.ply < first_kept),
-        _number_up_to(MAX_PLY, None),
-        _one_more,
-    )
+    early_ply: int | None = _rule(None, _is_early, _number_up_to(MAX_PLY, None), _one_more)
     """Its ply is at most this."""
     random: int = _rule(
         0, lambda case, limit: coin(case.luck) < limit, _number_up_to(_MAX_RANDOM, 0), lambda n: coin_limit(n / (n + 1))
     )
     """With a chance of n / (n + 1). A match that picks does this itself: it delivers at most 1 / (n + 1)."""
-    capture: bool = _rule(True, lambda case, _: is_capture(case.board, case.label.move))
+    capture: bool = _board_rule(True, lambda case, _: is_capture(case.board, case.label.move))
     """Its move lands on an enemy piece."""
-    check: bool = _rule(True, lambda case, _: in_check(case.board, case.board.turn))
+    check: bool = _board_rule(True, lambda case, _: in_check(case.board, case.board.turn))
     """The mover is in check."""
-    result_mismatch: bool = _rule(
-        True,
-        lambda case, _: (
-            case.has_ply
-            & (case.label.score != NO_SCORE)
-            & (case.label.result != NO_RESULT)
-            & (drawn_result(case.model_score, case.of_ply, case.logits, case.luck) != case.label.result)
-        ),
-    )
+    result_mismatch: bool = _rule(True, _mismatches_result)
     """With the chance that a game with this score at this ply ends otherwise than it did."""
-    balanced: int = _rule(
+    balanced: int = _board_rule(
         0, lambda case, lead: greatest(material(case.board), -material(case.board)) < lead, _number_up_to(1 << 20, 0)
     )
     """The material difference is below this; a pawn is 208."""
     opening: Curve | str | bool | None = _rule(  # noqa: RUF009
         _CURVES["default"],
-        lambda case, _: case.has_ply & fails_to_be_kept(case.of_ply, case.luck),
+        _fails_opening_curve,
         lambda _, curve: _checked_curve(curve),
         lambda curve: curve is not None,
     )
     """By a curve through (ply, chance to keep), which is 1 after its last point."""
 
     # The rules from here on are viriformat's, under the names of its keys.
-    min_pieces: int = _rule(0, lambda case, count: popcount(occupied(case.board)) < count, _number_up_to(NO_LIMIT, 0))
+    min_pieces: int = _board_rule(
+        0, lambda case, count: popcount(occupied(case.board)) < count, _number_up_to(NO_LIMIT, 0)
+    )
     """It has fewer pieces than this, kings included."""
     max_eval: int | None = _rule(
         None,
@@ -212,7 +225,7 @@ class Skip:
         _one_more,
     )
     """Its score, taken absolute, is this or more. A missing score counts as 32002."""
-    filter_tactical: bool = _rule(False, _is_tactical)
+    filter_tactical: bool = _board_rule(False, _is_tactical)
     """Its move is a capture, en passant included, or a promotion."""
     filter_castling: bool = _rule(False, lambda case, _: kind_of(case.label.move) == CASTLING)
     """Its move castles."""
@@ -222,9 +235,9 @@ class Skip:
         0.0, lambda case, limit: coin(case.luck) < limit, _checked_chance, coin_limit
     )
     """By this chance."""
-    wdl_filtered: bool = _rule(False, _fails_wdl_model)
+    wdl_filtered: bool = _board_rule(False, _fails_wdl_model)
     """With the chance that a game with this score and this much material ends otherwise than it did."""
-    material_count_probabilities: Sequence[float] | None = _rule(
+    material_count_probabilities: Sequence[float] | None = _board_rule(
         None, _fails_piece_chance, _checked_piece_chances, lambda chances: chances is not None
     )
     """By the chance that is listed for its piece count, from 0 to 32."""
@@ -291,6 +304,14 @@ RULES: dict[str, Rule] = {one.name: one.metadata["rule"] for one in fields(Skip)
 """In the order in which they judge."""
 VIRIFORMAT_RULES = [name for name in RULES if name in DEFAULTS]
 NNUE_PYTORCH_RULES = [name for name in RULES if name not in DEFAULTS]
+RANDOM_RULES = (
+    "random",
+    "result_mismatch",
+    "opening",
+    "random_fen_skip_probability",
+    "wdl_filtered",
+    "material_count_probabilities",
+)
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     "heavy": {"early_ply": 16, "random": 10, "opening": "heavy"},

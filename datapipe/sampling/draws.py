@@ -40,6 +40,15 @@ _SMALL_GRID = 256  # A network on a small grid reaches too few orders, so it is 
 
 
 @inline
+def draw_half(key: int, index: Word) -> Word:
+    """32 random bits for a 32-bit index under a key. Lanes of 32 and of 64 bits give the same."""
+    word = (index + key) & _LOW_HALF
+    word = ((word ^ shr(word, 16)) * 0x21F0AAAD + shr(key, 32)) & _LOW_HALF
+    word = ((word ^ shr(word, 15)) * 0x735A2D97) & _LOW_HALF
+    return word ^ shr(word, 15)
+
+
+@inline
 def _scramble(word: Word, key: int) -> Word:
     """32 random bits from a number below 2**32. Vectors multiply halves of words much faster than whole ones."""
     word = ((word + key) & _LOW_HALF) * 0x9E3779B1

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from datapipe.jit.bits import shr
-from datapipe.jit.compile import Float64Array, Int64Array, Int64Table, inline, kernel, routine
-from datapipe.sampling.draws import draw_at
+from datapipe.jit.compile import Float64Array, Float64Table, Int64Array, Int64Table, brief_kernel, inline, routine
+from datapipe.sampling.draws import draw_at, draw_each
 
 
 class Limits(NamedTuple):
@@ -83,11 +83,17 @@ def _round(exact: Float64Array, whole: Int64Array) -> None:
         ties -= tied
 
 
-@kernel
+@brief_kernel
 def quota_kernel(
-    have: Int64Array, wanted: Float64Array, limits: Limits, exact: Float64Array, whole: Int64Array
+    have: Int64Array,
+    wanted: Float64Array,
+    limits: Limits,
+    taken: Int64Array,
+    seen: int,
+    exact: Float64Array,
+    whole: Int64Array,
 ) -> None:
-    _fill_highest(have, wanted, limits, whole, 0, exact)
+    _fill_highest(have, wanted, limits, taken, seen, exact)
     _round(exact, whole)
 
 
@@ -95,11 +101,21 @@ def quotas(
     have: Int64Array, wanted: Float64Array, *, tolerance: float, max_copies: int, min_keep: float, ceiling: float = 1.0
 ) -> Int64Array:
     """The rows to take from each bin, copies included. `wanted` sums to 1."""
-    whole = np.zeros(len(have), np.int64)
-    quota_kernel(
-        have, wanted, Limits(float(tolerance), max_copies, float(min_keep), ceiling), np.empty(len(have)), whole
-    )
-    return whole
+    limits, none = Limits(float(tolerance), max_copies, float(min_keep), ceiling), np.zeros(len(have), np.int64)
+    return buffer_quotas(have, wanted, limits, none, 0, none)
+
+
+def buffer_quotas(
+    have: Int64Array, wanted: Float64Array, limits: Limits, taken: Int64Array, seen: int, coming: Int64Array
+) -> Int64Array:
+    """The same for one of many buffers. Earlier ones held `seen` rows and gave `taken`.
+
+    The limits are for the running totals, so that this buffer makes up for what those lacked. Where more rows are
+    `coming` than it has, it takes its share of the quota for them all.
+    """
+    planned, whole = np.maximum(coming, have), np.empty(len(have), np.int64)
+    quota_kernel(planned, wanted, limits, taken, seen, np.empty(len(have)), whole)
+    return np.rint(whole * (have / np.maximum(planned, 1))).astype(np.int64)
 
 
 @inline
@@ -111,39 +127,31 @@ def share_quota(quota: int, total: int, haves: Int64Table, bin: int, offset: int
         takes[task, bin] = haves[task, bin] * copies + reached // total
 
 
-@kernel
-def split_kernel(
-    haves: Int64Table,
-    wanted: Float64Array,
-    limits: Limits,
-    taken: Int64Array,
-    seen: int,
-    coming: Int64Array,
-    key: int,
-    exact: Float64Array,
-    counts: Int64Table,
-    takes: Int64Table,
-) -> None:
-    have, planned, whole = counts[0], counts[1], counts[2]
-    for bin in range(len(wanted)):
+@brief_kernel
+def share_kernel(quotas: Int64Array, haves: Int64Table, key: int, takes: Int64Table) -> None:
+    for bin in range(len(quotas)):
+        total = 0
         for task in range(len(haves)):
-            have[bin] += haves[task, bin]
-        planned[bin] = max(coming[bin], have[bin])
-    _fill_highest(planned, wanted, limits, taken, seen, exact)
-    _round(exact, whole)
-    for bin in range(len(wanted)):
-        quota = round(whole[bin] * (have[bin] / max(planned[bin], 1)))
-        share_quota(quota, max(have[bin], 1), haves, bin, shr(draw_at(key, bin), 1), takes)
+            total += haves[task, bin]
+        share_quota(quotas[bin], max(total, 1), haves, bin, shr(draw_at(key, bin), 1), takes)
 
 
-def split_quotas(
-    haves: Int64Table, wanted: Float64Array, limits: Limits, taken: Int64Array, seen: int, coming: Int64Array, key: int
-) -> Int64Array:
-    """The quotas of a buffer's tasks, which `haves` has a row for.
-
-    Earlier buffers held `seen` rows and gave `taken`. The limits are for the running totals, so that this buffer makes
-    up for what those lacked. Where more rows are `coming` than it has, it takes its share of the quota for them all.
-    """
-    bins, takes = len(wanted), np.empty(haves.shape, np.int64)
-    split_kernel(haves, wanted, limits, taken, seen, coming, key, np.empty(bins), np.zeros((3, bins), np.int64), takes)
+def share_quotas(quotas: Int64Array, haves: Int64Table, key: int) -> Int64Table:
+    """The rows to take from each bin of each task. `haves` has a line for each task."""
+    takes = np.empty_like(haves)
+    share_kernel(quotas, haves, key, takes)
     return takes
+
+
+def quotas_by_file(quotas: Int64Array, have: Int64Table, rates: Float64Table, copies: int, key: int) -> Int64Table:
+    """Share each bin's quota among files, so that a row's chance follows its rate as far as the copies go."""
+    most, amounts, is_full = copies * have, rates * have, have == 0
+    while True:
+        level = (quotas - (most * is_full).sum(axis=0)) / np.maximum((amounts * ~is_full).sum(axis=0), _SLACK)
+        overflows = ~is_full & (amounts * level > most)
+        if not overflows.any():
+            break
+        is_full |= overflows
+    offsets = draw_each(key, np.arange(len(quotas))) / 2**63  # Rounding then favours no file.
+    ends = np.floor(np.where(is_full, most, amounts * level).cumsum(axis=0) + offsets).astype(np.int64)
+    return np.minimum(np.diff(ends, axis=0, prepend=0), most)

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from datapipe.jit.compile import Float64Array
+from datapipe.jit.compile import Float64Array, Float64Table, Int64Table
 
 NNUE_PYTORCH_RATE = 0.025
+_NNUE_PYTORCH_MEMORY = 15_000  # Its running counts cover about so many rows.
 _PIECES = np.arange(33)
 
 
@@ -58,6 +59,20 @@ def nnue_pytorch_mix(weights: Float64Array, have: ArrayLike) -> Float64Array:
     usable = (weights > 0) & (have > 0)
     most_rows_for_a_weight = np.max(have[usable] / weights[usable], initial=0)
     return np.minimum(have, NNUE_PYTORCH_RATE * most_rows_for_a_weight * weights)
+
+
+def nnue_pytorch_rates(weights: Float64Array, have: Int64Table, chunk_rows: Float64Array) -> Float64Table:
+    """The share that nnue-pytorch keeps of each bin of each of several files, which `have` has a line for.
+
+    `chunk_rows` is how many rows of a file's chunk reach that loader's match. Its counts cover only the latest rows, so
+    the more a chunk has, the more a file is matched by its own piece counts and not by those of all files.
+    """
+    lengths = np.maximum(chunk_rows, 1)[:, None] / _NNUE_PYTORCH_MEMORY
+    own = 1 + np.expm1(-lengths) / lengths
+    seen = own * have / np.maximum(have.sum(axis=1, keepdims=True), 1) + (1 - own) * shares(have.sum(axis=0))
+    ratios = np.divide(weights, seen, out=np.zeros(seen.shape), where=seen > 0)
+    smallest = np.min(ratios, axis=1, keepdims=True, where=ratios > 0, initial=np.inf)
+    return np.minimum(1, NNUE_PYTORCH_RATE * ratios / smallest)
 
 
 def distance(amounts: ArrayLike, weights: ArrayLike) -> float:

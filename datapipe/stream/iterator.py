@@ -86,10 +86,12 @@ class Batches:
         rule_filters = []
         for stage, of_stage in zip(stages, sources.stages, strict=True):
             pawns = stage_pawns(of_stage, as_skip(stage.skip), len(sources.names))
-            rule_filters.append(RuleFilter(stage, of_stage.sources, len(sources.names), names, arena, pawns))
+            rule_filters.append(
+                RuleFilter(stage, of_stage.sources, len(sources.names), names, arena, pawns, of_stage.plans.values())
+            )
 
         self._shape = states.CounterSizes(
-            sources.feed_count, len(sources.names), names, [one.key.size for one in rule_filters]
+            sources.feed_count, len(sources.names), names, [(one.key.size, one.bin_sets) for one in rule_filters]
         )
         source_numbers = [list(stage.sources) for stage in sources.stages]
         # It calls the user's functions on trial positions, which only a stream whose state is used has to bear.

@@ -19,6 +19,7 @@ from datapipe.where.syntax import checked_where
 
 MAX_BATCH = 1 << 24
 MAX_STAGES = 256
+SHUFFLE_ROWS, MAX_SHUFFLE_ROWS = 850_000, 1 << 30
 STAGE_OPTIONS = ("paths", "skip", "where", "match")
 """The options that a stage may change."""
 
@@ -53,6 +54,8 @@ class StreamOptions:
     """Keeps the positions that it is true of, as in `"abs(score) < 2000 and piece_count > 6"`."""
     match: Match | str | None = "default"
     seed: int = 0
+    shuffle_rows: int = SHUFFLE_ROWS
+    """About how many rows are shuffled together. Each takes about 100 bytes of memory."""
     holdout: float = 0.0
     """The share of games that are kept out of training."""
     split: str = "train"
@@ -72,6 +75,7 @@ class StreamOptions:
             "where": checked_where(self.where),
             "match": as_match(self.match),
             "seed": checks.whole_number("seed", self.seed, -(1 << 63)),
+            "shuffle_rows": checks.whole_number("shuffle_rows", self.shuffle_rows, 1, MAX_SHUFFLE_ROWS),
             "holdout": checks.number("holdout", self.holdout, 0, 1),
             "format": None if self.format is None else check_format_name(self.format),
             "on_error": check_on_error(self.on_error),

@@ -4,6 +4,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from datapipe.jit.compile import Float64Array, Int64Array, Int64Table
 
@@ -49,10 +50,23 @@ class Tally(Counters):
     available: Int64Array  # Survivors, by bin.
     delivered: Int64Array
     served: Int64Array  # 1 for a bin that is known to have rows.
+    by_file: Int64Array  # These three are empty unless the match keeps files apart: the survivors by file and bin,
+    file_sizes: Int64Array  # the bytes that they came from,
+    wanted: Float64Array  # and the share of the rows that each bin should then have.
     squared_weights: float = 0.0
     distinct: int = 0
     lost_ranges: int = 0
     lost_bytes: int = 0
+
+    def start_bins(self, bins: int, bin_sets: int) -> None:
+        files = bin_sets if bin_sets > 1 else 0
+        self.available, self.delivered, self.served = _zeros(bins, bins, bins)
+        self.by_file, self.file_sizes = _zeros(files * bins, files)
+        self.mass, self.wanted, self.squared_weights = np.zeros(bins), np.zeros(bins if files else 0), 0.0
+
+    def by_bin(self, amounts: NDArray[Any]) -> NDArray[Any]:
+        """The sums over tasks and sets of bins."""
+        return amounts.reshape(-1, len(self.served)).sum(axis=0)
 
 
 @dataclass
@@ -93,17 +107,20 @@ class Progress:
     stage_rows: int = 0  # In the stage's windows so far.
 
     @classmethod
-    def start(cls, *, feeds: int, sources: int, rules: int, bins: int) -> Self:
+    def start(cls, *, feeds: int, sources: int, rules: int, bins: int, bin_sets: int = 1) -> Self:
         place: list[Any] = [*_zeros(feeds, feeds, feeds, feeds), np.zeros(feeds), np.zeros(bins), *_zeros(bins, bins)]
-        return cls(Place(*place), Tally(np.zeros(bins), *_zeros(rules, sources, sources, bins, bins, bins)))
+        tally = Tally(*_zeros(0, rules, sources, sources, 0, 0, 0, 0, 0, 0))
+        tally.start_bins(bins, bin_sets)
+        return cls(Place(*place), tally)
 
     def copy(self) -> "Progress":
         return replace(self, place=self.place.copy(), tally=self.tally.copy())
 
     def count_buffer(self, haves: Int64Table, takes: Int64Table, weights: Float64Array | None = None) -> None:
-        """Count what a buffer's tasks had and gave, each by bin."""
-        place, tally, have, take = self.place, self.tally, haves.sum(axis=0), takes.sum(axis=0)
-        mass = take if weights is None else take * weights
+        """Count what a buffer's tasks had and gave, in each bin of each set."""
+        place, tally, taken = self.place, self.tally, takes.sum(axis=0)
+        weighted = taken if weights is None else taken * weights
+        have, take, mass = tally.by_bin(haves), tally.by_bin(taken), tally.by_bin(weighted)
         place.taken += take
         place.mass += mass
         place.coming[:] = np.maximum(place.coming - have, 0)
@@ -112,14 +129,14 @@ class Progress:
         tally.available += have
         tally.delivered += take
         tally.mass += mass
-        tally.squared_weights += float(np.sum(mass if weights is None else mass * weights))
+        tally.squared_weights += float(np.sum(weighted if weights is None else weighted * weights))
         tally.distinct += int(np.minimum(haves, takes).sum())
 
     def next_epoch(self) -> None:
         self.epoch += 1
         self.place.start_epoch(len(self.place.taken))
 
-    def next_stage(self, bins: int) -> None:
+    def next_stage(self, bins: int, bin_sets: int) -> None:
         """The new stage may have another key, so what is counted by bin starts again.
 
         It may have other rules too, which would choose other survivors, so the rest of a task is passed over.
@@ -129,5 +146,4 @@ class Progress:
         place.tasks += place.used > 0
         place.used[:] = 0
         place.start_epoch(bins)
-        tally.available, tally.delivered, tally.served = _zeros(bins, bins, bins)
-        tally.mass, tally.squared_weights = np.zeros(bins), 0.0
+        tally.start_bins(bins, bin_sets)

@@ -15,6 +15,7 @@ def report(tally: Tally, match: Match | None, rule_names: Sequence[str], source_
     key, served = key_of(match) if match else PIECE_COUNT, tally.served > 0
     weights = weights_of(match, served) if match else np.zeros(key.size)
     wanted = wanted_shares(match, weights * served, tally.available) if match else weights
+    wanted = tally.wanted if tally.wanted.any() else wanted
     unserved = shares(weights) * ~served
     shape = list(key.shape)
     if key.open_ended:  # Leave out the room that was not used.

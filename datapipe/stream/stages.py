@@ -18,7 +18,7 @@ def staged_windows(
     damage.ranges, damage.bytes = progress.tally.lost_ranges, progress.tally.lost_bytes
     for number, (rows, reading) in list(enumerate(stages))[progress.stage :]:
         if number > progress.stage:
-            progress.next_stage(reading.rule_filter.key.size)
+            progress.next_stage(reading.rule_filter.key.size, reading.rule_filter.bin_sets)
         yield from WindowMaker(reading, progress, damage, arena, rank=rank, rows=rows, epochs=epochs).windows()
         if progress.stage_rows != rows:  # The epochs have ended first.
             return

@@ -22,9 +22,9 @@ from datapipe.stream.progress import Progress
 from datapipe.stream.reading.plan import Input
 from datapipe.where.syntax import where_identity
 
-VERSION = 2
-"""Of the state's layout. Version 1 had no stages, and listed the counts of skipped positions without their names."""
-PLAN = 2
+VERSION = 3
+"""Of the state's layout. Versions before 3 have no counts by file. Version 1 also lacks stages and the rules' names."""
+PLAN = 3
 """Raise it whenever the same files, recipe and seed come to give other batches."""
 
 _TRIAL_BINS = 8  # Of a target that is a function of a key with no known number of bins.
@@ -71,7 +71,7 @@ def _options(stream: StreamOptions) -> dict[str, Any]:
 
 
 def _recipe(stream: StreamOptions, stage_sources: Sequence[list[int]]) -> dict[str, Any]:
-    recipe = {name: getattr(stream, name) for name in ("batch_size", "seed", "holdout", "split")}
+    recipe = {name: getattr(stream, name) for name in ("batch_size", "seed", "shuffle_rows", "holdout", "split")}
     recipe["features"] = None if stream.features is None else feature_encoder(stream.features).identity
     stages = stage_streams(stream)
     recipe["the stages' rows"] = [rows for rows, _ in stages]
@@ -99,10 +99,13 @@ class CounterSizes(NamedTuple):
     feeds: int
     sources: int
     rules: list[str]
-    bins: list[int]  # By stage.
+    bins: list[tuple[int, int]]  # By stage: how many there are in a set, and how many sets.
 
     def start(self, stage: int = 0) -> Progress:
-        progress = Progress.start(feeds=self.feeds, sources=self.sources, rules=len(self.rules), bins=self.bins[stage])
+        bins, sets = self.bins[stage]
+        progress = Progress.start(
+            feeds=self.feeds, sources=self.sources, rules=len(self.rules), bins=bins, bin_sets=sets
+        )
         progress.stage = stage
         return progress
 
@@ -146,6 +149,8 @@ def _differences(state: Mapping[str, Any], fingerprint: dict[str, Any], inputs: 
 
 def _load(state: Mapping[str, Any], shape: CounterSizes) -> tuple[Progress, int]:
     counters = state["counters"]
+    if state["version"] < 3:
+        counters = counters | {"by_file": [], "file_sizes": [], "wanted": []}
     if state["version"] < 2:
         state = {**state, "stage": 0, "stage_rows": 0}
         names = [name for name in shape.rules if name not in VIRIFORMAT_RULES]
@@ -157,10 +162,13 @@ def _load(state: Mapping[str, Any], shape: CounterSizes) -> tuple[Progress, int]
     progress = shape.start(state["stage"])
     progress.epoch, progress.stage_rows = state["epoch"], state["stage_rows"]
     progress.tally.load(counters)
-    if state["plan"] < PLAN:
+    if state["plan"] == 1:  # Its tasks went through the files in another order, so they say nothing about ours.
         progress.place.rounds[:] = progress.epoch
         return progress, 0
     progress.place.load(state["window"])
+    if state["plan"] < PLAN:  # The same tasks give other rows. Nothing is lost by beginning its window and tasks again.
+        progress.place.used[:] = 0
+        return progress, 0
     return progress, state["offset"]
 
 
@@ -184,6 +192,7 @@ def restore(
     if place is None:
         raise StateError(f"the state is from another stream: {'; '.join(differences)}")
     if state["plan"] < PLAN:
-        message = "the state is from a version that ordered rows differently; resuming at the start of epoch"
-        warnings.warn(f"{message} {state['epoch']}", DataWarning, stacklevel=4)
+        start = f"at the start of epoch {state['epoch']}" if state["plan"] == 1 else f"{state['offset']} rows earlier"
+        message = f"the state is from a version that ordered rows differently; resuming {start}"
+        warnings.warn(message, DataWarning, stacklevel=4)
     return place

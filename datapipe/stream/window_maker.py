@@ -7,20 +7,22 @@ import numpy as np
 
 from datapipe.errors import DataError
 from datapipe.io.damage import Damage
-from datapipe.jit.compile import Int64Table
+from datapipe.jit.compile import Int64Array
 from datapipe.rules.skip import as_skip
 from datapipe.runtime.arena import Arena
 from datapipe.sampling.draws import draw
 from datapipe.sampling.select import count_bins
 from datapipe.stream.batching.window import Window, WindowBlock
+from datapipe.stream.empty_epochs import EmptyEpochs
 from datapipe.stream.match import as_match
+from datapipe.stream.matching.candidates import Thinner
 from datapipe.stream.matching.matcher import Matcher
 from datapipe.stream.matching.sampler import BufferSampler
 from datapipe.stream.progress import Progress
 from datapipe.stream.reading.feed import TaskResult
 from datapipe.stream.reading.mixer import Mixer, Reading
 
-BUFFER_ROWS = WINDOW_ROWS = 850_000
+BUFFER_ROWS = 850_000
 _BUFFER_COUNTS = 1 << 22  # Bounds the tasks' histograms when a key has very many bins.
 _TELLING_ROWS = 500  # A smaller task can lack many bins by chance.
 
@@ -47,9 +49,17 @@ class WindowMaker:
         )
         match = as_match(reading.stream.match)
         self._matcher = Matcher(match, as_skip(reading.stream.skip), progress) if match else None
-        self._sampler = BufferSampler(self._matcher, reading.pool, arena, progress)
+        thinner = Thinner(reading.rule_filter, reading.pool) if reading.rule_filter.thins else None
+        self._sampler = BufferSampler(self._matcher, thinner, reading.pool, arena, progress)
+        self._bin_count = reading.rule_filter.key.size * reading.rule_filter.bin_sets
+        self._window_rows = reading.stream.shuffle_rows
+        # A window has one set of weights, so a match that weighs takes it as one buffer.
+        self._buffer_rows = (
+            self._window_rows if match and match.mode == "weigh" else min(self._window_rows, BUFFER_ROWS)
+        )
         self._warnings: list[str] = []
-        self._empty_epochs = -1 if progress.stage else 0  # A later stage can begin just before the end of a round.
+        world_size = max(plan.world_size for plan in reading.sources.plans.values())
+        self._empty_epochs = EmptyEpochs(world_size, self._epochs, begins_late=progress.stage > 0)
 
     def windows(self) -> Generator[Window | None, None, None]:
         """Before each window comes None, when its first buffer has been read and it is about to take memory."""
@@ -61,7 +71,7 @@ class WindowMaker:
         progress, sampler, mixer = self._progress, self._sampler, self._mixer
         before, rows, rows_left = progress.copy(), 0, self._rows - progress.stage_rows
         blocks: list[WindowBlock] = []
-        while rows < min(WINDOW_ROWS, rows_left) and not mixer.epoch_ended:
+        while rows < min(self._window_rows, rows_left) and not mixer.epoch_ended:
             sampler.wait(but=self._reading.pool.threads // 2)  # Waiting for every block would leave many workers idle.
             tasks = self._buffer(self._survivors_for(rows_left - rows))
             if progress.place.buffers == before.place.buffers:
@@ -71,9 +81,9 @@ class WindowMaker:
             blocks += picked
             added = sum(len(block.rows) for block in picked)
             rows += added
-            if added and sampler.weights is not None:  # A window has one set of weights.
+            if added and sampler.weights is not None:
                 break
-            if rows + added / 2 > WINDOW_ROWS:  # Another buffer would take it farther from its size than it is.
+            if rows + added / 2 > self._window_rows:  # Another buffer would take it farther from its size than it is.
                 break
         if mixer.epoch_ended:
             self._end_epoch()
@@ -91,23 +101,24 @@ class WindowMaker:
     def _survivors_for(self, rows: float) -> float:
         """The size of the next buffer. It is smaller near a stage's end, since the rows past that are not delivered."""
         tally = self._progress.tally
-        if rows >= BUFFER_ROWS:
-            return BUFFER_ROWS
-        return min(rows * max(int(tally.available.sum()), 1) / max(int(tally.delivered.sum()), 1), BUFFER_ROWS)
+        if rows >= self._buffer_rows:
+            return self._buffer_rows
+        return min(rows * max(int(tally.available.sum()), 1) / max(int(tally.delivered.sum()), 1), self._buffer_rows)
 
     def _buffer(self, size: float) -> list[TaskResult]:
         tasks: list[TaskResult] = []
         mixer, rows, taken = self._mixer, 0, 0
-        while not mixer.epoch_ended and len(tasks) * len(self._progress.tally.served) < _BUFFER_COUNTS:
+        while not mixer.epoch_ended and len(tasks) * self._bin_count < _BUFFER_COUNTS:
             task = self._counted(mixer.take())
-            tasks += [task] if len(task.survivors.rows) else []
-            rows, taken = rows + len(task.survivors.rows), taken + 1
+            survivors = task.survivors.total
+            tasks += [task] if survivors else []
+            rows, taken = rows + survivors, taken + 1
             # A buffer ends when another task like this would overfill it.
             # A small remainder of the epoch would be a poor buffer, so this one takes it in.
             remainder_is_small = 4 * mixer.tasks_left * rows < taken * size
-            if rows + len(task.survivors.rows) >= (1.25 if remainder_is_small else 1) * size:
+            if rows + survivors >= (1.25 if remainder_is_small else 1) * size:
                 break
-        return tasks + [part for part in map(self._counted, mixer.even_out()) if len(part.survivors.rows)]
+        return tasks + [part for part in map(self._counted, mixer.even_out()) if part.survivors.total]
 
     def _counted(self, task: TaskResult) -> TaskResult:
         """Count what was read, and raise or warn for what was found in it."""
@@ -119,15 +130,19 @@ class WindowMaker:
         self._progress.place.read += task.survivors.read_count
         tally.source_read += task.survivors.read
         tally.skipped += task.survivors.skipped
+        if len(tally.by_file):
+            tally.by_file += task.survivors.counts.ravel()
+            tally.file_sizes += task.survivors.sizes
         return task
 
     def _sample(self, tasks: list[TaskResult]) -> list[WindowBlock]:
         progress, matcher = self._progress, self._matcher
-        haves = np.array([task.survivors.have for task in tasks], np.int64).reshape(-1, len(progress.tally.served))
+        haves = np.array([task.survivors.counts for task in tasks], np.int64).reshape(-1, self._bin_count)
         if matcher:
-            matcher.serve(haves.sum(axis=0))
+            have = progress.tally.by_bin(haves)
+            matcher.serve(have)
             if not self._mixer.epoch_ended and not progress.place.looked_ahead:
-                self._look_ahead(matcher, haves)
+                self._look_ahead(matcher, tasks, have)
         key = draw(
             self._reading.stream.seed, "split", self._rank, progress.stage, progress.epoch, progress.place.buffers
         )
@@ -136,16 +151,15 @@ class WindowMaker:
             self._warnings += matcher.warnings(self._mixer.epoch_ended)
         return blocks
 
-    def _look_ahead(self, matcher: Matcher, haves: Int64Table) -> None:
+    def _look_ahead(self, matcher: Matcher, tasks: list[TaskResult], have: Int64Array) -> None:
         """Where the data is sorted, a buffer says little about its epoch, so count what is to come."""
-        progress, have, lopsided = self._progress, haves.sum(axis=0), False
+        progress, lopsided = self._progress, False
         if not progress.tally.available.any() and not progress.place.buffers and matcher.may_lack_bins:
             sample = [task.survivors.have for task in self._mixer.sample()]
             matcher.serve(sum(sample, have))
+            haves = [task.survivors.have for task in tasks] + sample
             # Sorted files can hide a rare bin from any sample.
-            lopsided = any(
-                matcher.wanted[one == 0].sum() > 0.5 for one in (*haves, *sample) if one.sum() > _TELLING_ROWS
-            )
+            lopsided = any(matcher.wanted[one == 0].sum() > 0.5 for one in haves if one.sum() > _TELLING_ROWS)
             matcher.serve(have)
         if (lopsided or matcher.lacks(have)) and self._mixer.can_count_ahead:
             progress.place.looked_ahead = 1
@@ -161,11 +175,7 @@ class WindowMaker:
                 delivered += job.result()
 
     def _end_epoch(self) -> None:
-        """A rank's share of the data may be empty, but it has tried every share after as many epochs as ranks."""
-        place = self._progress.place
-        world_size = next(iter(self._reading.sources.plans.values())).world_size
-        self._empty_epochs = 0 if place.taken.any() else self._empty_epochs + 1
-        if self._empty_epochs >= (1 if place.read else world_size):
+        if self._empty_epochs.show_that_none_will_come(self._progress):
             raise DataError(self._why_nothing())
         self._progress.next_epoch()
         self._mixer.epoch_ended = False

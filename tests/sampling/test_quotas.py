@@ -3,7 +3,7 @@ import pytest
 from scipy.interpolate import CubicHermiteSpline
 from scipy.optimize import linprog
 
-from datapipe.sampling.quotas import Limits, quotas, share_quota, split_quotas
+from datapipe.sampling.quotas import Limits, buffer_quotas, quotas, quotas_by_file, share_quota, share_quotas
 from datapipe.sampling.targets import PIECE_COUNT_TARGETS
 
 
@@ -72,10 +72,9 @@ def test_rounding_is_that_of_a_stable_sort(seed):
 
 
 def split(haves, taken=(0, 0), seen=0, coming=(0, 0)):
-    halves = np.array([0.5, 0.5])
-    return split_quotas(
-        np.array(haves), halves, Limits(0.0, 1, 0.0), np.array(taken), seen, np.array(coming), 0
-    ).tolist()
+    haves, halves, limits = np.array(haves), np.array([0.5, 0.5]), Limits(0.0, 1, 0.0)
+    quotas = buffer_quotas(haves.sum(axis=0), halves, limits, np.array(taken), seen, np.array(coming))
+    return share_quotas(quotas, haves, 0).tolist()
 
 
 def test_a_buffer_makes_up_for_what_earlier_ones_lacked():
@@ -104,3 +103,8 @@ def test_the_spline_targets_are_scipys(name, last):
 
 def test_the_parabola_is_highest_at_16_pieces():
     assert PIECE_COUNT_TARGETS["parabola"][[0, 1, 8, 16, 32]].tolist() == [0, 0, 1.75, 2, 1]
+
+
+def test_files_share_a_quota_by_their_rates_as_far_as_their_copies_go():
+    have, rates = np.array([[100, 10], [100, 1000], [0, 1000]]), np.array([[0.1, 1.0], [0.3, 0.1], [0.5, 0.2]])
+    assert quotas_by_file(np.array([80, 920]), have, rates, 2, 0).tolist() == [[20, 20], [60, 300], [0, 600]]

@@ -5,7 +5,6 @@ import pytest
 
 import datapipe as dp
 from datapipe.sampling.targets import PIECE_COUNT_TARGETS
-from datapipe.stream import window_maker
 
 
 @pytest.fixture(scope="session")
@@ -37,6 +36,5 @@ def wanted():
 
 @pytest.fixture
 def small_windows(monkeypatch):
-    """Buffers and windows at a fortieth of their size, so that the sample fills many."""
-    monkeypatch.setattr(window_maker, "BUFFER_ROWS", 25_000)
-    monkeypatch.setattr(window_maker, "WINDOW_ROWS", 25_000)
+    """Streams that are made in the test shuffle few rows together, so that the sample fills many windows."""
+    monkeypatch.setitem(dp.Stream.__init__.__kwdefaults__, "shuffle_rows", 25_000)

@@ -39,6 +39,7 @@ def recipes(parts, sample, tmp_path_factory):
     return {
         "default": (dp.Stream(parts), {}),
         "unmatched": (dp.Stream(parts, match=None), {}),
+        "by file": (dp.Stream(parts, skip=dp.Skip(random=3), match=dp.Match(mix="nnue-pytorch")), {}),
         "weighed": (dp.Stream(parts, match=dp.Match(mode="weigh")), {}),
         "joint": (dp.Stream(parts, match=dp.Match(key=("phase", "result"), target="uniform", tolerance=0.2)), {}),
         "mixed": (dp.Stream({parts: 3, files[0]: 1, packed: 0.5}), {}),
@@ -53,11 +54,11 @@ def recipes(parts, sample, tmp_path_factory):
 @pytest.mark.filterwarnings("ignore:.*(fewer chunks|times in an epoch|limits the yield)")
 @pytest.mark.parametrize(
     "name",
-    ["default", "unmatched", "weighed", "joint", "mixed", "compressed", "sorted", "rank", "shared rank", "stages"],
+    "default,unmatched,by file,weighed,joint,mixed,compressed,sorted,rank,shared rank,stages".split(","),  # noqa: SIM905
 )
-def test_a_state_goes_on_with_the_batches_that_would_have_come(recipes, small_windows, name):
+def test_a_state_goes_on_with_the_batches_that_would_have_come(recipes, name):
     stream, options = recipes[name]
-    stream = dataclasses.replace(stream, batch_size=9000)
+    stream = dataclasses.replace(stream, batch_size=9000, shuffle_rows=25_000)
     with stream.open(threads=2, epochs=2, **options) as batches:
         states, digests, reports = [batches.state()], [], [None]
         for batch in batches:
@@ -103,6 +104,7 @@ def test_another_stream_is_refused_with_the_difference(tmp_path):
     (tmp_path / "changed.binpack").write_bytes(whole[:-1] + bytes([whole[-1] ^ 128]))
     for change, words in (
         ({"seed": 5}, "seed was 0 and is 5"),
+        ({"shuffle_rows": 99_000}, "shuffle_rows"),
         ({"batch_size": 8}, "batch_size"),
         ({"skip": dp.Skip(capture=False)}, "skip.capture"),
         ({"where": "ply > 3"}, "where was None"),
@@ -123,7 +125,7 @@ def test_a_damaged_or_later_state_is_refused():
     stream = dp.Stream(dp.sample_path())
     state = state_after(stream, 2)
     for change, words in (
-        ({"version": 3}, "later version"),
+        ({"version": 4}, "later version"),
         ({"version": None}, "not a state"),
         ({"offset": -1}, "damaged"),
         ({"offset": 10**9}, "past the end"),
@@ -135,9 +137,9 @@ def test_a_damaged_or_later_state_is_refused():
             state_after(stream, 1, state=state | change)
 
 
-def test_a_state_of_an_older_plan_resumes_at_the_start_of_its_epoch(parts, small_windows):
+def test_a_state_of_the_first_plan_resumes_at_the_start_of_its_epoch(parts, small_windows):
     stream = dp.Stream(parts, features=None)
-    state = state_after(stream, 18) | {"plan": 0, "window": "in a layout of its own"}
+    state = state_after(stream, 18) | {"plan": 1, "window": "in a layout of its own"}
     with pytest.warns(dp.DataWarning, match="start of epoch 1"):
         resumed = run(stream, epochs=2, state=state)[0]
     assert resumed.fens()[:500] == run(stream, epochs=2)[0][len(run(stream)[0]) :][:500].fens()
@@ -160,8 +162,23 @@ def test_the_state_of_version_1_resumes_at_the_start_of_its_epoch_with_its_count
     assert report["skipped"]["capture"] == state["counters"]["skipped"][4] > 0
 
 
-def test_the_state_of_version_2_resumes_with_the_batch_that_it_did():
-    saved = json.loads((FIXTURES / "stream-state-v2.json").read_text())
-    assert saved["state"]["counters"]["skipped"]["capture"] > 0
-    with dp.Stream([dp.sample_path()] * 12).open(state=saved["state"]) as batches:
+def test_the_state_of_version_2_keeps_its_place_with_one_warning():
+    state = json.loads((FIXTURES / "stream-state-v2.json").read_text())["state"]
+    stream = dp.Stream([dp.sample_path()] * 12)
+    with pytest.warns(dp.DataWarning, match="rows earlier") as warned:
+        rest, report = run(stream, state=state)
+    whole, whole_report = run(stream)
+    passed = sum(state["counters"]["source_delivered"])
+    assert len(warned) == 1 and passed > 500_000
+    assert len(rest) == pytest.approx(len(whole) - passed, rel=0.02)
+    # Each file has been read exactly once: partly by the release that wrote the state, and partly now.
+    assert report["read"] == whole_report["read"]
+    assert report["skipped"]["capture"] == whole_report["skipped"]["capture"]
+
+
+def test_the_state_of_version_3_resumes_with_the_batch_that_it_did():
+    saved = json.loads((FIXTURES / "stream-state-v3.json").read_text())
+    assert saved["state"]["counters"]["by_file"]
+    stream = dp.Stream([dp.sample_path()] * 12, match=dp.Match(mix="nnue-pytorch"))
+    with stream.open(state=saved["state"]) as batches:
         assert digest(next(batches)) == saved["next batch"]

@@ -1,7 +1,7 @@
 """What k-means sees of a position. Saved models depend on these columns and their order."""
 
 from datapipe.analysis.tiles import Tiles, empty_tiles, put
-from datapipe.board.attacks import FILE_A
+from datapipe.board.geometry import FILE_A
 from datapipe.board.record import KING, PAWN, Rows, king_square, load_board, pieces, pieces_of
 from datapipe.jit.bits import popcount
 from datapipe.jit.compile import kernel

@@ -7,7 +7,8 @@ the trees could learn that one colour's scores have the wrong sign.
 from typing import NamedTuple
 
 from datapipe.analysis.tiles import Tiles, empty_tiles, put
-from datapipe.board.attacks import FILE_A, FILE_H, KING_STEPS, KNIGHT_STEPS, diagonal_attacks, leaps, straight_attacks
+from datapipe.board.attacks import king_attacks, knight_attacks
+from datapipe.board.geometry import FILE_A, FILE_H
 from datapipe.board.measures import phase
 from datapipe.board.record import (
     BISHOP,
@@ -26,6 +27,7 @@ from datapipe.board.record import (
     pieces_of,
     type_at,
 )
+from datapipe.board.sliders import diagonal_attacks, straight_attacks
 from datapipe.jit.bits import leading_zeros, lowest_bit, popcount, shr, swap_bytes
 from datapipe.jit.compile import inline, kernel, routine
 
@@ -71,12 +73,12 @@ def _reach(board: Board) -> _Reach:
     own, blockers = pieces_of(board, WHITE), occupied(board)
     pawns = pieces(board, PAWN) & own
     by_pawns = (pawns & ~FILE_A) << 7 | (pawns & ~FILE_H) << 9
-    minors, rooks, every, mobility = by_pawns, by_pawns, by_pawns | leaps(KING_STEPS, king_square(board, WHITE)), 0
+    minors, rooks, every, mobility = by_pawns, by_pawns, by_pawns | king_attacks(king_square(board, WHITE)), 0
     for piece_type in range(KNIGHT, KING):
         left = pieces(board, piece_type) & own
         while left:
             square = lowest_bit(left)
-            attacks = leaps(KNIGHT_STEPS, square) if piece_type == KNIGHT else 0
+            attacks = knight_attacks(square) if piece_type == KNIGHT else 0
             attacks |= diagonal_attacks(square, blockers) if piece_type & 1 else 0  # Bishops and queens.
             attacks |= straight_attacks(square, blockers) if piece_type >= ROOK else 0
             minors |= attacks if piece_type <= BISHOP else 0
@@ -119,7 +121,7 @@ def _put_side(tiles: Tiles, row: int, first: int, board: Board, reach: _Reach, d
     put(tiles, row, first + _MOBILITY, reach.mobility)
     put(tiles, row, first + _CAPTURE, capture)
     put(tiles, row, first + _CHECKS, shr(reach.every, king) & 1)
-    put(tiles, row, first + _KING_PRESSURE, popcount(reach.every & leaps(KING_STEPS, king)))
+    put(tiles, row, first + _KING_PRESSURE, popcount(reach.every & king_attacks(king)))
     put(tiles, row, first + _PASSED, popcount(passed))
     put(tiles, row, first + _BEST_PASSED, (63 - leading_zeros(passed)) >> 3)
     return capture

@@ -11,6 +11,7 @@ from datapipe.formats.binpack.chunks import MAGIC, SEGMENT_BYTES, ChunkCutter, f
 from datapipe.formats.binpack.decode import HEADER_BYTES, decode_segment, decode_spans
 from datapipe.formats.binpack.encode import Chains, Chunking, encode_chains, encode_rows
 from datapipe.formats.binpack.guesses import any_carries_suspicion, guess_cuts, repair_cuts
+from datapipe.formats.binpack.plies import READER
 from datapipe.formats.binpack.stem import STEM_BYTES
 from datapipe.formats.options import ReadOptions
 from datapipe.io.segment import Segment
@@ -23,6 +24,7 @@ class Binpack(Format):
     places_a_byte = 8
     segment_bytes = SEGMENT_BYTES
     packing = 1.1
+    span_reader = READER
     decoding_kernels = find_magic, guess_cuts, any_carries_suspicion, repair_cuts, decode_spans
     encoding_kernels = mark_chains, encode_rows
 

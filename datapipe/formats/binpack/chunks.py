@@ -11,7 +11,7 @@ import numpy as np
 
 from datapipe.board.order import NO_SUSPICION
 from datapipe.formats.binpack.decode import HEADER_BYTES, Chunks, whole_chunks
-from datapipe.formats.binpack.lanes import END, END_SUSPICION, LIMIT
+from datapipe.formats.spans import END, END_SUSPICION, LIMIT
 from datapipe.io.segment import PADDING, Fault, Reader, Segment
 from datapipe.jit.bits import lowest_bit
 from datapipe.jit.compile import ByteArray, Int32Array, kernel

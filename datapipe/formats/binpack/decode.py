@@ -7,35 +7,36 @@ from typing import Self
 import numpy as np
 
 from datapipe.board.record import ROW_WORDS, Rows
-from datapipe.board.tile import copy_tile_row, is_present, new_tile, tile_tag
+from datapipe.board.tile import new_tile
 from datapipe.formats.base import Decoded, take_rows
 from datapipe.formats.binpack.guesses import carry_suspicion, guess_cuts, repair_cuts
-from datapipe.formats.binpack.lanes import (
+from datapipe.formats.binpack.plies import BITS_A_ROW, fill_tile, open_spans
+from datapipe.formats.binpack.stem import CAUSES, STEM_BYTES
+from datapipe.formats.lanes.chains import sort_tile, spans_fit
+from datapipe.formats.lanes.state import new_state
+from datapipe.formats.spans import (
     END,
     LIMIT,
+    MISFIT,
     NEXT_PLY,
     NO_GUESS,
+    NO_ROOM,
     ROW,
+    SPAN_FIELDS,
+    START,
     STATUS,
+    STOP,
     SUSPICION,
-    fill_tile,
-    open_spans,
-    spans_fit,
+    most_rows,
+    new_spans,
 )
-from datapipe.formats.binpack.plies import new_decoder
-from datapipe.formats.binpack.stem import CAUSES, STEM_BYTES
-from datapipe.formats.spans import SPAN_FIELDS, START, STOP, new_spans
 from datapipe.io.segment import Fault, Segment
-from datapipe.jit.compile import ByteArray, Int64Array, Int64Table, inline, kernel
+from datapipe.jit.compile import ByteArray, Int64Array, Int64Table, kernel
 from datapipe.jit.memory import copy_words
 from datapipe.jit.vectors import LANES
 from datapipe.runtime.arena import Arena
 
 HEADER_BYTES = 8
-BITS_A_ROW = (10, 5)
-"""Room is made for rows of the first size, which real data averages well above; failing that, for the smallest."""
-NO_ROOM, MISFIT = -1, -2
-"""What a kernel returns in place of a count when its rows had no room, or when its spans did not fit."""
 
 _SHORTEST_SPAN = 128  # Bytes.
 _TELLING_STEMS = 32
@@ -88,7 +89,7 @@ class Chunks(Segment):
 
     def repair(self, spans: Int64Table) -> list[Fault]:
         """As `prove`, for spans that are known not to fit."""
-        repair_cuts(self.data, spans, new_decoder(), new_tile())
+        repair_cuts(self.data, spans, new_state(), new_tile())
         faults, first = [], 0
         for last in np.flatnonzero(spans[:, NEXT_PLY] == NO_GUESS).tolist():
             if status := spans[last, STATUS]:
@@ -101,28 +102,6 @@ class Chunks(Segment):
         return faults
 
 
-def most_rows(size: int, bits_a_row: int) -> int:
-    return 8 * size // bits_a_row + 1
-
-
-@inline
-def _sort_tile(tile: Int64Array, used: int, spans: Int64Table, bits_a_row: int, scratch: Rows) -> bool:
-    """Move each span's rows to its own part of the scratch; return whether they had room."""
-    for lane in range(LANES):
-        number, end, limit = -1, 0, 0
-        for at in range(lane, used, LANES):
-            if is_present(tile, at):
-                if tile_tag(tile, at) != number:
-                    number = tile_tag(tile, at)
-                    end, limit = spans[number, ROW], 8 * spans[number, STOP]
-                if (end + 1) * bits_a_row > limit:
-                    return False
-                copy_tile_row(tile, at, scratch, end)
-                end += 1
-                spans[number, ROW] = end
-    return True
-
-
 @kernel
 def decode_spans(
     data: ByteArray, spans: Int64Table, bits_a_row: int, state: Int64Array, tile: Int64Array, scratch: Rows, rows: Rows
@@ -132,12 +111,12 @@ def decode_spans(
     while again:
         for number in range(len(spans)):
             spans[number, ROW] = 8 * spans[number, START] // bits_a_row
-        open_spans(data, spans, 0, len(spans), 0, state)
+        open_spans(data, spans, state, tile, 0, len(spans), 0)
         used = 1
         while used:
             used = fill_tile(data, spans, state, tile)
             if len(rows):
-                had_room &= _sort_tile(tile, used, spans, bits_a_row, scratch)
+                had_room &= sort_tile(tile, used, spans, bits_a_row, scratch)
         if not spans_fit(spans, state):
             return MISFIT
         again = carry_suspicion(data, spans)
@@ -156,7 +135,7 @@ def decode_spans(
 def _decode(
     data: ByteArray, spans: Int64Table, bits_a_row: int = 1, scratch: Rows = _NO_ROWS, rows: Rows = _NO_ROWS
 ) -> int:
-    return decode_spans(data, spans, bits_a_row, new_decoder(), new_tile(), scratch, rows)
+    return decode_spans(data, spans, bits_a_row, new_state(), new_tile(), scratch, rows)
 
 
 def decode_segment(segment: Segment, arena: Arena) -> Decoded:

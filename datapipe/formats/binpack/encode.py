@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from datapipe.board.attacks import BACK_RANKS
+from datapipe.board.geometry import BACK_RANKS
 from datapipe.board.lanewise import mark_chains
 from datapipe.board.moves import CASTLING, destination_of, destinations, forward, kind_of, origin_of, promotion_of
 from datapipe.board.record import (

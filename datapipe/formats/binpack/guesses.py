@@ -8,21 +8,22 @@ where the next was guessed to begin proves that guess.
 
 from datapipe.board.order import NO_SUSPICION
 from datapipe.board.record import NO_SCORE
-from datapipe.formats.binpack.lanes import (
+from datapipe.formats.binpack.plies import fill_tile, open_spans
+from datapipe.formats.binpack.stem import STEM_BYTES, guess_stem, stem_followers, stem_ply, stem_score
+from datapipe.formats.lanes.chains import guess_holds
+from datapipe.formats.lanes.state import CHAIN, FAULT
+from datapipe.formats.spans import (
     END,
     END_SUSPICION,
     LIMIT,
     NEXT_PLY,
     NO_GUESS,
+    START,
     STATUS,
+    STOP,
     SUSPICION,
-    fill_tile,
-    guess_holds,
-    open_spans,
+    copy_span,
 )
-from datapipe.formats.binpack.plies import CHAIN, FAULT
-from datapipe.formats.binpack.stem import STEM_BYTES, guess_stem, stem_followers, stem_ply, stem_score
-from datapipe.formats.spans import START, STOP, copy_span
 from datapipe.jit.compile import ByteArray, Int64Array, Int64Table, brief_kernel, inline, kernel, routine
 from datapipe.jit.memory import load64
 
@@ -47,7 +48,7 @@ def _guess_cut(data: ByteArray, start: int, stop: int, limit: int) -> int:
     return stem
 
 
-@brief_kernel
+@kernel
 def guess_cuts(data: ByteArray, chunks: Int64Table, step: int, spans: Int64Table) -> int:
     """Cut each chunk about every `step` bytes. Return the count of spans."""
     count = 0
@@ -106,7 +107,7 @@ def repair_cuts(data: ByteArray, spans: Int64Table, state: Int64Array, tile: Int
         opens_chunk, holds = span[NEXT_PLY] == NO_GUESS, False
         if status == 0 and reached < span[STOP]:
             span[START], span[SUSPICION] = reached, suspicion
-            open_spans(data, spans, number, number + 1, 0, state)
+            open_spans(data, spans, state, tile, number, number + 1, 0)
             while fill_tile(data, spans, state, tile):
                 pass
             status, suspicion = state[FAULT], span[END_SUSPICION]

@@ -1,15 +1,18 @@
-"""The fields of one ply in a chain's bit stream, which has its next bit at the top of a word."""
+"""The fields of one ply in a chain's bit stream, whose bits come from the top of each byte down."""
 
 import numpy as np
 
-from datapipe.board.attacks import BACK_RANKS
-from datapipe.board.moves import CASTLING, EN_PASSANT, PLAIN, PROMOTION, make_move
-from datapipe.board.record import KING, PAWN, WHITE, Board, occupied, pieces, pieces_of, type_at
+from datapipe.board.geometry import BACK_RANKS
+from datapipe.board.moves import CASTLING, EN_PASSANT, PLAIN, PROMOTION, destinations, make_move
+from datapipe.board.record import KING, Board, occupied, pieces_of, type_at
 from datapipe.formats.binpack.stem import unfold
-from datapipe.jit.bits import nth_bit, popcount, shr, sign_extend16
+from datapipe.jit.bits import nth_bit, popcount, shr
 from datapipe.jit.compile import Word, inline
 from datapipe.jit.memory import load8
 from datapipe.jit.vectors import where
+
+NO_SUCH_MOVE = 64 << 6
+"""The top four bits of a move whose destination is 64, since the bits picked none."""
 
 _WIDTHS = np.array([max(choices - 1, 0).bit_length() for choices in range(65)], np.uint8)
 
@@ -21,51 +24,47 @@ def field_width(choices: int) -> int:
 
 
 @inline
-def _leading(bits: int, width: int) -> int:
-    return int(shr(shr(bits, 1), 63 - width))  # In two steps, since the width may be 0.
+def _read_field(choices: int, word: int, left: int) -> tuple[int, int]:
+    """The field that picks one of so many choices, from the lowest `left` bits of a word; and the new `left`."""
+    width = field_width(choices)
+    return shr(word, left - width) & (1 << width) - 1, left - width
 
 
 @inline
-def read_choice(choices: int, bits: int) -> tuple[int, int]:
-    """The square of a bitboard that the next bits pick, or 64 if it has too few; and how many bits that takes."""
-    width = field_width(popcount(choices))
-    return nth_bit(choices, _leading(bits, width)), width
+def read_choice(squares: int, word: int, left: int) -> tuple[int, int]:
+    """The square of a bitboard that the next bits pick, or 64 if it has too few; and the bits then left."""
+    number, left = _read_field(popcount(squares), word, left)
+    return nth_bit(squares, number), left
 
 
 @inline
-def unusual_movers(board: Board) -> Word:
-    """The pieces that might promote, castle or take en passant."""
-    pawns = where(board.en_passant != 0, -1, where(board.turn == WHITE, 0xFF << 48, 0xFF << 8)) & pieces(board, PAWN)
-    return pawns | where(board.castling & pieces_of(board, board.turn) != 0, board.middle & board.high, 0)
-
-
-@inline
-def read_unusual(board: Board, origin: int, targets: int, bits: int) -> tuple[int, int, int]:
-    """As `read_choice`, for such a piece; and the bits of its move that give the kind and the promotion."""
-    is_king = type_at(board, origin) == KING
+def read_unusual(board: Board, origin: int, word: int, left: int) -> tuple[int, int]:
+    """The move of a piece that might promote, castle or take en passant, and the bits then left."""
+    targets, is_king = destinations(board, origin), type_at(board, origin) == KING
     rooks = board.castling & pieces_of(board, board.turn) if is_king else 0
     steps, promotes = popcount(targets), not is_king and targets & BACK_RANKS != 0
-    width = field_width(steps << 2 if promotes else steps + popcount(rooks))
-    choice = _leading(bits, width)
+    choice, left = _read_field(steps << 2 if promotes else steps + popcount(rooks), word, left)
+    kind, promotion = PLAIN, 0
     if promotes:
-        return nth_bit(targets, choice >> 2), width, make_move(0, 0, PROMOTION, choice & 3)
-    if choice < steps:
+        destination, kind, promotion = nth_bit(targets, choice >> 2), PROMOTION, choice & 3
+    elif choice < steps:
         destination = nth_bit(targets, choice)
         kind = EN_PASSANT if not is_king and 1 << destination == board.en_passant else PLAIN
-        return destination, width, make_move(0, 0, kind, 0)
-    destination = nth_bit(rooks, choice - steps)  # Long and short come last, in the order of their rooks' squares.
-    start, end = 1 << (origin & 63), 1 << (destination & 63)
-    between = end - (start << 1) if destination > origin else start - (end << 1)
-    return 64 if between & occupied(board) else destination, width, make_move(0, 0, CASTLING, 0)
+    else:  # Long and short castling come last, in the order of their rooks' squares.
+        destination, kind = nth_bit(rooks, choice - steps), CASTLING
+        start, end = 1 << origin, 1 << (destination & 63)
+        between = end - (start << 1) if destination > origin else start - (end << 1)
+        destination = 64 if between & occupied(board) else destination
+    return make_move(origin, destination, kind, promotion) if destination < 64 else NO_SUCH_MOVE, left
 
 
 @inline
 def read_score(bits: Word, previous: Word) -> tuple[Word, Word, Word]:
-    """The score at the top of `bits`, how many bits it takes, and whether it runs past 16."""
+    """From lanes of 32 bits: the 16 bits of the score at their top, how many bits it takes, and whether it runs on."""
     second = bits < 0
     third = second & (bits << 5 < 0)
     fourth = third & (bits << 10 < 0)
-    value = shr(bits, 59) & 15 | where(second, shr(bits, 50) & 0xF0, 0)
-    value |= where(third, shr(bits, 41) & 0xF00, 0) | where(fourth, shr(bits, 32) & 0xF000, 0)
-    width = where(fourth, 20, where(third, 15, where(second, 10, 5)))
-    return sign_extend16(unfold(value) - previous), width, fourth & (bits << 15 < 0)
+    value = shr(bits, 27) & 15 | where(second, shr(bits, 18) & 0xF0, 0)
+    value |= where(third, shr(bits, 9) & 0xF00, 0) | where(fourth, bits & 0xF000, 0)
+    width = 5 + where(second, 5, 0) + where(third, 5, 0) + where(fourth, 5, 0)
+    return unfold(value) - previous & 0xFFFF, width, fourth & (bits << 15 < 0)

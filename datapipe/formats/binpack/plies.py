@@ -1,175 +1,165 @@
-"""One ply in every lane: storing its row, playing its move, and reading the next.
+"""A binpack's chains, for the decoder that plays one in each lane.
 
-Vectors do what is alike in all lanes. Picking the n-th square of a bitboard is quicker lane by lane, and so are the few
-moves that need more than lifting one piece. Each step is a short loop of its own, so that the lanes overlap in time.
+A move is read lane by lane, since it takes tables and the n-th bit of a bitboard. Its score is read in vectors.
 """
 
-from datapipe.board.legality import play
-from datapipe.board.moves import destinations, move_plainly, next_clock
-from datapipe.board.order import add_to_hash, judge_zero
-from datapipe.board.record import ABSENT, FALSE_ZERO, HAS_PLY, Board, Label, other_result, pieces_of
-from datapipe.board.tile import aligned_words, put_lanes, put_tags, tile_board
-from datapipe.formats.binpack.movetext import read_choice, read_score, read_unusual, unusual_movers
-from datapipe.formats.binpack.stem import BAD_MOVETEXT, OVERRUN
-from datapipe.jit.bits import lowest_bit, shr, swap_bytes
-from datapipe.jit.compile import ByteArray, Int64Array, inline, routine
-from datapipe.jit.memory import load64, load_group, store64, store_lanes
-from datapipe.jit.vectors import GROUP, LANES, lane_bits, where
-
-# The decoder's state is a vector for each of these, and then a few numbers.
-(
-    _LOW, _MIDDLE, _HIGH, _BLACK, _TURN, _CASTLING, _EN_PASSANT,
-    _SCORE, _MOVE, PLY, _CLOCK, _RESULT, FLAGS,
-    CURSOR,  # In bits: just past the row that the lane holds.
-    FOLLOWERS, LANE_SUSPICION,
-    CHAIN,  # Where the lane's chain began.
-    LANE_SPAN, LANE_SALT, LANE_HASH, TAG,
-    LANE_LIMIT,  # In bits.
-    _CHOICES, _BITS, _ORIGIN, _PIECE_WIDTH, _DESTINATION, _TARGET_WIDTH,  # From one step of a ply to the next.
+from datapipe.board.moves import PLAIN, destination_of, make_move
+from datapipe.board.order import FIRST_MOVE_PLY, is_new_game
+from datapipe.board.reach import is_king, is_pawn, piece_reach
+from datapipe.board.record import FLAGS_SHIFT, WHITE, Label
+from datapipe.board.tile import (
+    CASTLING_BITS,
+    PLACE,
+    RIGHTS_AND_FLAGS,
+    RIGHTS_BITS,
+    SCORE_AND_MOVE,
+    tile_board,
+    tile_label,
+)
+from datapipe.formats.binpack.movetext import NO_SUCH_MOVE, read_choice, read_score, read_unusual
+from datapipe.formats.binpack.stem import BAD_MOVETEXT, BAD_PADDING, OVERRUN, STEM_BYTES, read_stem
+from datapipe.formats.lanes.chains import ChainFormat, chain_decoder
+from datapipe.formats.lanes.play import moving_piece, note_move, start_chain
+from datapipe.formats.lanes.state import (
+    BITS,
+    BITS_LEFT,
+    CHAIN,
+    CURSOR,
     FAULT,
-) = range(0, 29 * LANES, LANES)  # fmt: skip
-BUSY = FAULT + 1  # A bit for each lane that holds a row.
-NEXT_SPAN, STOP_SPAN, NEXT_GAME, DECODER_WORDS = range(BUSY + 1, BUSY + 5)
+    FOLLOWERS,
+    LANE_LIMIT,
+    LANE_SALT,
+    LANE_SPAN,
+    MOVE,
+    OCCUPIED,
+    OWN,
+    PIECE,
+    REACH_TABLE,
+)
+from datapipe.formats.spans import LIMIT, READ
+from datapipe.jit.bits import lowest_bit, shr, swap_bytes
+from datapipe.jit.compile import ByteArray, Int64Array, Int64Table, Word, inline, routine
+from datapipe.jit.memory import load8, load64, load_half, load_halves, store_halves
+from datapipe.jit.vectors import HALVES, LANES, lane_bits, where
 
-
-def new_decoder() -> Int64Array:
-    return aligned_words(DECODER_WORDS)
-
-
-@inline
-def _set_board(state: Int64Array, lane: int, board: Board) -> None:
-    for field, value in enumerate(board):
-        state[_LOW + field * LANES + lane] = value
-
-
-@inline
-def set_row(state: Int64Array, lane: int, board: Board, label: Label) -> None:
-    _set_board(state, lane, board)
-    for field, value in enumerate(label[:6]):
-        state[_SCORE + field * LANES + lane] = value
-
-
-@inline
-def _boards(state: Int64Array, first: int) -> Board:
-    low, middle = load_group(state, _LOW + first), load_group(state, _MIDDLE + first)
-    high, black = load_group(state, _HIGH + first), load_group(state, _BLACK + first)
-    turn, castling = load_group(state, _TURN + first), load_group(state, _CASTLING + first)
-    return Board(low, middle, high, black, turn, castling, load_group(state, _EN_PASSANT + first))
-
-
-@inline
-def _store_and_play(state: Int64Array, first: int, tile: Int64Array, at: int) -> int:
-    """Put a group's rows in the tile and play their moves. Return its lanes whose moves were not so plain."""
-    board, score, move = _boards(state, first), load_group(state, _SCORE + first), load_group(state, _MOVE + first)
-    ply, clock = load_group(state, PLY + first), load_group(state, _CLOCK + first)
-    result, flags = load_group(state, _RESULT + first), load_group(state, FLAGS + first)
-    cursor, suspicion = load_group(state, CURSOR + first), load_group(state, LANE_SUSPICION + first)
-    false_zero, next_suspicion = judge_zero(Label(score, move, ply, clock, result, flags, cursor), suspicion)
-    marked = flags | where(false_zero, FALSE_ZERO, 0)
-    place = cursor + load_group(state, LANE_SALT + first)
-    put_lanes(tile, at, board, Label(score, move, ply, clock, result, marked, place))
-    put_tags(tile, at, load_group(state, TAG + first))
-
-    store_lanes(state, LANE_SUSPICION + first, where(flags == ABSENT, suspicion, next_suspicion))
-    store_lanes(state, FLAGS + first, flags & (ABSENT | HAS_PLY))
-    store_lanes(state, PLY + first, ply + 1)
-    store_lanes(state, _CLOCK + first, next_clock(board, move, clock))
-    store_lanes(state, _RESULT + first, other_result(result))
-    board, wrong = move_plainly(board, move)
-    for field, value in enumerate(board):
-        store_lanes(state, _LOW + field * LANES + first, value)
-    store_lanes(state, _CHOICES + first, pieces_of(board, board.turn))
-    return int(lane_bits(wrong))
+BITS_A_ROW = (10, 5)
+"""Real data averages well above the first size, and the second is the smallest that a row can have."""
 
 
 @routine
-def _play_again(state: Int64Array, lane: int, tile: Int64Array, at: int) -> None:
-    board = play(tile_board(tile, at), state[_MOVE + lane])
-    _set_board(state, lane, board)
-    state[_CHOICES + lane] = pieces_of(board, board.turn)
+def _open_chain(data: ByteArray, spans: Int64Table, state: Int64Array, tile: Int64Array, at: int) -> int:
+    lane = at & LANES - 1
+    span, stem = spans[state[LANE_SPAN + lane]], state[CHAIN + lane]
+    if stem + STEM_BYTES > span[LIMIT]:
+        return OVERRUN
+    status, board, label, followers = read_stem(data, stem)
+    if not status:
+        cursor = 8 * (stem + STEM_BYTES)
+        score, move, ply, clock, result, flags, _ = label
+        place = cursor + load_half(state, LANE_SALT + lane)
+        start_chain(state, tile, at, board, Label(score, move, ply, clock, result, flags, place))
+        store_halves(state, CURSOR + lane, cursor)
+        store_halves(state, FOLLOWERS + lane, followers)
+        span[READ] += followers + 1
+    return status
 
 
 @inline
-def _read_origin(data: ByteArray, state: Int64Array, lane: int) -> None:
-    cursor = load64(state, CURSOR + lane)
-    bits = swap_bytes(load64(data, shr(cursor, 3))) << (cursor & 7)
-    origin, width = read_choice(load64(state, _CHOICES + lane), bits)
-    store64(state, _ORIGIN + lane, origin)
-    store64(state, _PIECE_WIDTH + lane, width)
-    store64(state, _BITS + lane, bits << width)
-
-
-@inline
-def _find_targets(state: Int64Array, first: int) -> int:
-    """Return the group's lanes whose choice may not be just one of the targets."""
-    board, origin = _boards(state, first), load_group(state, _ORIGIN + first)
-    store_lanes(state, _CHOICES + first, destinations(board, origin))
-    return int(lane_bits(unusual_movers(board) & (1 << origin) != 0))
-
-
-@inline
-def _read_destination(state: Int64Array, lane: int) -> None:
-    destination, width = read_choice(load64(state, _CHOICES + lane), load64(state, _BITS + lane))
-    store64(state, _DESTINATION + lane, destination)
-    store64(state, _TARGET_WIDTH + lane, width)
+def _close_chain(data: ByteArray, spans: Int64Table, state: Int64Array, tile: Int64Array, last: int) -> int:
+    cursor = load_half(state, CURSOR + (last & LANES - 1))
+    end = (cursor + 7) >> 3
+    if cursor & 7 and load8(data, end - 1) << (cursor & 7) & 0xFF:
+        state[FAULT] = BAD_PADDING
+    return end
 
 
 @routine
-def _read_again(state: Int64Array, lane: int) -> None:
-    low, middle, high, black = state[_LOW + lane], state[_MIDDLE + lane], state[_HIGH + lane], state[_BLACK + lane]
-    board = Board(low, middle, high, black, state[_TURN + lane], state[_CASTLING + lane], state[_EN_PASSANT + lane])
-    destination, width, rest = read_unusual(board, state[_ORIGIN + lane], state[_CHOICES + lane], state[_BITS + lane])
-    state[_DESTINATION + lane], state[_TARGET_WIDTH + lane] = destination, width
-    state[_ORIGIN + lane] |= rest
+def _starts_game(data: ByteArray, spans: Int64Table, state: Int64Array, tile: Int64Array, last: int) -> bool:
+    before, label = tile_label(tile, last), tile_label(tile, last + LANES)
+    if max(label.ply, FIRST_MOVE_PLY) < before.ply:  # As for nearly every game.
+        return True
+    return is_new_game(tile_board(tile, last), before, tile_board(tile, last + LANES), label)
 
 
 @inline
-def _end_ply(state: Int64Array, first: int) -> None:
-    """Put a group's moves together, read their scores, and check both where the chain goes on."""
-    origin, destination = load_group(state, _ORIGIN + first), load_group(state, _DESTINATION + first)
-    kings = load_group(state, _MIDDLE + first) & load_group(state, _HIGH + first)
-    bad_move = (origin | destination) & 64 | shr(kings, destination) & 1 != 0  # No king is ever taken.
-    store_lanes(state, _MOVE + first, origin | destination << 6)
+def _read_origin(data: ByteArray, state: Int64Array, lane: int) -> tuple[int, int, int]:
+    """The origin, the eight bytes at the lane's cursor, and how many of their bits are then left."""
+    cursor = load_half(state, CURSOR + lane)
+    word = swap_bytes(load64(data, shr(cursor, 3)))
+    origin, left = read_choice(load64(state, OWN + lane), word, 64 - (cursor & 7))
+    return origin, word, left
 
-    width, followers = load_group(state, _TARGET_WIDTH + first), load_group(state, FOLLOWERS + first)
-    bits, previous = load_group(state, _BITS + first) << width, load_group(state, _SCORE + first)
-    score, score_width, bad_score = read_score(bits, previous)
-    width += load_group(state, _PIECE_WIDTH + first) + score_width
-    cursor = load_group(state, CURSOR + first) + where(followers > 0, width, 0)
-    store_lanes(state, _SCORE + first, score)
-    store_lanes(state, CURSOR + first, cursor)
-    store_lanes(state, FOLLOWERS + first, followers - 1)
-    overrun = cursor > load_group(state, LANE_LIMIT + first)
-    if lane_bits((followers > 0) & (bad_move | bad_score) | overrun):
+
+@inline
+def _note_bits(state: Int64Array, lane: int, move: int, word: int, left: int) -> None:
+    store_halves(state, MOVE + lane, move)
+    store_halves(state, BITS + lane, shr(word, left - 32))
+    store_halves(state, BITS_LEFT + lane, left)
+
+
+@inline
+def _read_plain_move(data: ByteArray, state: Int64Array, tile: Int64Array, at: int, lane: int, table: int) -> None:
+    origin, word, left = _read_origin(data, state, lane)
+    piece = moving_piece(state, tile, at, lane, origin)
+    targets = piece_reach(table, piece, load64(state, OCCUPIED + lane), load64(state, OWN + lane))
+    destination, left = read_choice(targets, word, left)
+    note_move(state, lane, piece, origin, destination)
+    _note_bits(state, lane, make_move(origin, destination, PLAIN, 0), word, left)
+
+
+@inline
+def _may_not_be_plain(piece: Word, rights: Word) -> Word:
+    """Whether a `piece_on_square` might promote, castle or take en passant."""
+    is_white = shr(rights, FLAGS_SHIFT) & 1 == WHITE
+    nearly_promotes = piece & 56 == where(is_white, 48, 8)
+    by_pawn = is_pawn(piece) & (nearly_promotes | (rights & RIGHTS_BITS > CASTLING_BITS))
+    return by_pawn | is_king(piece) & (rights & where(is_white, 0xFF, 0xFF00) != 0)
+
+
+@routine
+def _read_move_again(data: ByteArray, state: Int64Array, tile: Int64Array, at: int) -> None:
+    lane = at & LANES - 1
+    origin, word, left = _read_origin(data, state, lane)
+    if origin < 64:
+        move, left = read_unusual(tile_board(tile, at), origin, word, left)
+        note_move(state, lane, load_half(state, PIECE + lane), origin, destination_of(move))
+        _note_bits(state, lane, move, word, left)
+
+
+@inline
+def _read_scores(state: Int64Array, first: int, tile: Int64Array, at: int) -> None:
+    """Finish some lanes' plies, and check them where their chains go on."""
+    move, cursor = load_halves(state, MOVE + first), load_halves(state, CURSOR + first)
+    followers, previous = load_halves(state, FOLLOWERS + first), load_halves(tile, SCORE_AND_MOVE + at - LANES)
+    score, score_width, runs_on = read_score(load_halves(state, BITS + first), previous)
+    cursor = where(followers > 0, (cursor & ~7) + 64 - load_halves(state, BITS_LEFT + first) + score_width, cursor)
+    store_halves(tile, SCORE_AND_MOVE + at, score | move << 16)
+    store_halves(tile, PLACE + at, cursor + load_halves(state, LANE_SALT + first))
+    store_halves(state, CURSOR + first, cursor)
+    store_halves(state, FOLLOWERS + first, where(followers > 0, followers - 1, 0))
+    overrun = cursor > load_halves(state, LANE_LIMIT + first)
+    if lane_bits((followers > 0) & ((move & 0xF000 == NO_SUCH_MOVE) | runs_on) | overrun):
         state[FAULT] = OVERRUN if lane_bits(overrun) else BAD_MOVETEXT
 
 
-@routine
-def hash_boards(state: Int64Array) -> None:
-    """Add the board that each lane holds to the hash of its game."""
-    for first in range(0, LANES, GROUP):
-        store_lanes(state, LANE_HASH + first, add_to_hash(load_group(state, LANE_HASH + first), _boards(state, first)))
-
-
 @inline
-def step(data: ByteArray, state: Int64Array, tile: Int64Array, at: int) -> int:
-    """Put each lane's row in the tile, from `at` on. Return the lanes whose chains go on, with their next rows."""
-    going_on = misplayed = unusual = 0
-    for first in range(0, LANES, GROUP):
-        going_on |= lane_bits(load_group(state, FOLLOWERS + first) > 0) << first
-        misplayed |= _store_and_play(state, first, tile, at + first) << first & going_on
-    while misplayed:
-        _play_again(state, lowest_bit(misplayed), tile, at + lowest_bit(misplayed))
-        misplayed &= misplayed - 1
+def _read_plies(data: ByteArray, spans: Int64Table, state: Int64Array, tile: Int64Array, at: int) -> int:
+    table, going_on, unusual = load64(state, REACH_TABLE), 0, 0
     for lane in range(LANES):
-        _read_origin(data, state, lane)
-    for first in range(0, LANES, GROUP):
-        unusual |= _find_targets(state, first) << first & going_on
-    for lane in range(LANES):
-        _read_destination(state, lane)
+        _read_plain_move(data, state, tile, at, lane, table)
+    for first in range(0, LANES, HALVES):
+        piece, rights = load_halves(state, PIECE + first), load_halves(tile, RIGHTS_AND_FLAGS + at + first)
+        going_on |= lane_bits(load_halves(state, FOLLOWERS + first) > 0) << first
+        unusual |= lane_bits(_may_not_be_plain(piece, rights)) << first
+    unusual &= going_on
     while unusual:
-        _read_again(state, lowest_bit(unusual))
+        _read_move_again(data, state, tile, at + lowest_bit(unusual))
         unusual &= unusual - 1
-    for first in range(0, LANES, GROUP):
-        _end_ply(state, first)
+    for first in range(0, LANES, HALVES):
+        _read_scores(state, first, tile, at + first)
     return going_on
+
+
+open_spans, fill_tile, READER = chain_decoder(
+    ChainFormat("binpack", _open_chain, _read_plies, _close_chain, _starts_game, BAD_MOVETEXT, 8, BITS_A_ROW)
+)

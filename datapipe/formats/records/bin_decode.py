@@ -2,13 +2,14 @@
 
 from typing import TypeAlias
 
-from datapipe.board.attacks import FILE_A
-from datapipe.board.lanewise import is_doubtful
+from datapipe.board.geometry import FILE_A
+from datapipe.board.legality import is_pseudo_legal
 from datapipe.board.moves import make_move
-from datapipe.board.record import DRAW, NO_MOVE, Board, Label, Rows, stockfish_ply_flag
+from datapipe.board.record import DRAW, NO_MOVE, Board, Label, Rows, load_board, load_label, stockfish_ply_flag
 from datapipe.formats.nibbles import from_type_codes
 from datapipe.formats.records.fixed_size import (
     BAD_EN_PASSANT,
+    BAD_MOVE,
     BAD_PADDING,
     BAD_PIECES,
     BAD_RESULT,
@@ -21,7 +22,7 @@ from datapipe.jit.bits import greatest, least, popcount, shr, swap_bytes
 from datapipe.jit.columns import to_columns
 from datapipe.jit.compile import ByteArray, Word, inline, kernel
 from datapipe.jit.memory import load_lanes
-from datapipe.jit.vectors import LANES, lane_bits, where
+from datapipe.jit.vectors import LANES, where
 
 RECORD_BYTES = 40
 
@@ -136,5 +137,8 @@ def unpack_records(data: ByteArray, rows: Rows, statuses: ByteArray) -> None:
     for row in range(0, len(rows), LANES):
         first = min(row, len(rows) - LANES)
         status, board, label = _read_records(data, first * RECORD_BYTES)
-        doubts = lane_bits((label.move != NO_MOVE) & is_doubtful(board, label.move))
-        deliver(rows, statuses, first, status, board, label, doubts)
+        deliver(rows, statuses, first, status, board, label)
+    for row in range(len(rows)):
+        move = load_label(rows, row).move
+        if move != NO_MOVE and not statuses[row] and not is_pseudo_legal(load_board(rows, row), move):
+            statuses[row] = BAD_MOVE

@@ -7,10 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from datapipe.board.lanewise import is_impossible, store_rows
-from datapipe.board.legality import IMPOSSIBLE, impossibility, is_pseudo_legal, settled
+from datapipe.board.legality import IMPOSSIBLE, impossibility, settled
 from datapipe.board.moves import forward
 from datapipe.board.record import (
-    NO_MOVE,
     PAWN,
     WHITE,
     Board,
@@ -78,21 +77,19 @@ def has_stray_en_passant(board: Board) -> Word:
 
 @routine
 def _look_closely(rows: Rows, row: int) -> int:
-    board, label = load_board(rows, row), load_label(rows, row)
+    board = load_board(rows, row)
     status = impossibility(board)
-    if status:
-        return status
-    board = settled(board)
-    store_row(rows, row, board, label)
-    return 0 if label.move == NO_MOVE or is_pseudo_legal(board, label.move) else BAD_MOVE
+    if not status:
+        store_row(rows, row, settled(board), load_label(rows, row))
+    return status
 
 
 @inline
-def deliver(rows: Rows, statuses: ByteArray, first: int, status: Word, board: Board, label: Label, doubts: int) -> None:
-    """Store each lane's row and status, after testing its position. `doubts` has a bit for each move to test."""
+def deliver(rows: Rows, statuses: ByteArray, first: int, status: Word, board: Board, label: Label) -> None:
+    """Store each lane's row and status, after testing its position."""
     store_rows(rows, first, board, label)
     store_lanes(statuses, first, status)
-    doubts |= lane_bits(is_impossible(board) | (board.en_passant != 0))
+    doubts = lane_bits(is_impossible(board) | (board.en_passant != 0))
     while doubts:
         row = first + lowest_bit(doubts)
         if not statuses[row] & CAUSE_BITS:

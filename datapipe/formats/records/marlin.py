@@ -40,7 +40,7 @@ from datapipe.formats.records.record32 import (
     load_record_lanes,
     names_its_kings,
     new_planes,
-    spread_block,
+    spread_records,
 )
 from datapipe.jit.bits import least, lowest_bit, shr, sign_extend16
 from datapipe.jit.compile import ByteArray, Int64Array, Word, inline, kernel
@@ -112,10 +112,12 @@ def store_record(data: ByteArray, at: int, board: Board, label: Label, white_sco
 def _unpack(data: ByteArray, rows: Rows, statuses: ByteArray, planes: Int64Array) -> None:
     for block in range(0, len(rows), BLOCK_ROWS):
         start = min(block, len(rows) - BLOCK_ROWS)
-        spread_block(data, start, planes)
+        spread_records(data, start * RECORD_BYTES, BLOCK_ROWS, planes, BLOCK_ROWS)
         for row in range(0, BLOCK_ROWS, LANES):
-            status, board, label = _read_clamped(load_record_lanes(data, start, planes, row))
-            deliver(rows, statuses, start + row, status, board, label, 0)
+            status, board, label = _read_clamped(
+                load_record_lanes(data, (start + row) * RECORD_BYTES, planes, row, BLOCK_ROWS)
+            )
+            deliver(rows, statuses, start + row, status, board, label)
 
 
 @kernel

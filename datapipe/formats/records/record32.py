@@ -11,7 +11,7 @@ from datapipe.formats.records.fixed_size import BLOCK_ROWS, lane_offsets
 from datapipe.jit.bits import shr
 from datapipe.jit.columns import to_columns
 from datapipe.jit.compile import ByteArray, Int64Array, Word, inline
-from datapipe.jit.memory import load64, load_lanes
+from datapipe.jit.memory import load64, load_lanes, store64
 from datapipe.jit.vectors import LANES
 
 RECORD_BYTES = 32
@@ -44,21 +44,22 @@ def load_record(data: ByteArray, at: int) -> Record32:
 
 
 @inline
-def spread_block(data: ByteArray, start: int, planes: Int64Array) -> None:
-    for row in range(BLOCK_ROWS):
-        at = (start + row) * RECORD_BYTES
+def spread_records(data: ByteArray, start: int, count: int, planes: Int64Array, stride: int) -> None:
+    """Put the planes of so many records, from an offset on, in four columns that lie `stride` words apart."""
+    for row in range(count):
+        at = start + row * RECORD_BYTES
         spread = load_nibbles(data, at + 8, load64(data, at))
         for bit in range(4):
-            planes[bit * BLOCK_ROWS + row] = spread[bit]
+            store64(planes, bit * stride + row, spread[bit])
 
 
 @inline
-def load_record_lanes(data: ByteArray, start: int, planes: Int64Array, row: int) -> Record32:
-    """A record for each lane, from a row of the block that was spread last."""
-    at, step = (start + row) * RECORD_BYTES, 8 * LANES
+def load_record_lanes(data: ByteArray, at: int, planes: Int64Array, row: int, stride: int) -> Record32:
+    """A record for each lane, from an offset on. Their planes were spread to that row of the columns."""
+    step = 8 * LANES
     loaded = load_lanes(data, at), load_lanes(data, at + step), load_lanes(data, at + 2 * step)
     squares, first, second, tail = to_columns((*loaded, load_lanes(data, at + 3 * step)))
-    bit0, bit1 = load_lanes(planes, row), load_lanes(planes, row + BLOCK_ROWS)
-    bit2, bit3 = load_lanes(planes, row + 2 * BLOCK_ROWS), load_lanes(planes, row + 3 * BLOCK_ROWS)
+    bit0, bit1 = load_lanes(planes, row), load_lanes(planes, row + stride)
+    bit2, bit3 = load_lanes(planes, row + 2 * stride), load_lanes(planes, row + 3 * stride)
     stray = has_stray_nibbles(squares, first, second)
     return Record32(squares, (bit0, bit1, bit2, bit3), stray, tail, at + lane_offsets(RECORD_BYTES))

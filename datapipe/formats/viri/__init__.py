@@ -7,28 +7,17 @@ import numpy as np
 
 from datapipe.board.lanewise import mark_chains
 from datapipe.board.record import MAX_PLY, STARTS_CHAIN, Rows, load_board, load_label
-from datapipe.board.tile import new_tile
-from datapipe.formats.base import Decoded, Format, take_rows
+from datapipe.formats.base import Decoded, Format
 from datapipe.formats.capacity import fit
 from datapipe.formats.options import ReadOptions
 from datapipe.formats.records import marlin
-from datapipe.formats.records.fixed_size import BIG_SCORE, merged_faults
 from datapipe.formats.records.marlin import store_record, turned_score
 from datapipe.formats.records.record32 import RECORD_BYTES
-from datapipe.formats.viri.games import (
-    CLAMPED,
-    FIRST_ROW,
-    PLY_BYTES,
-    START,
-    STATUS,
-    find_games,
-    first_game,
-    list_games,
-    move_code,
-)
-from datapipe.formats.viri.play import new_players, play_games
+from datapipe.formats.viri.decode import cut_games, cut_spans, decode_games, mark_illegal_games, play_games
+from datapipe.formats.viri.games import PLY_BYTES, first_game, list_games, move_code
+from datapipe.formats.viri.plies import READER
 from datapipe.io.segment import Segment
-from datapipe.jit.compile import ByteArray, kernel
+from datapipe.jit.compile import ByteArray, Int64Table, kernel
 from datapipe.jit.memory import store32
 from datapipe.runtime.arena import Arena
 
@@ -54,24 +43,18 @@ class Viri(Format):
     has_chains = True
     short_segment_bytes = 1 << 17
     packing = 1.4
-    decoding_kernels = first_game, list_games, play_games
+    decoding_kernels = first_game, list_games, cut_games, play_games, mark_illegal_games
+    span_reader = READER
     encoding_kernels = mark_chains, _pack
 
     def align(self, data: ByteArray, offset: int) -> int:
         return first_game(data)
 
     def decode(self, segment: Segment, options: ReadOptions, arena: Arena) -> Decoded:
-        games = find_games(segment.data)
-        rows = take_rows(arena, int(games[-1, FIRST_ROW]))
-        play_games(segment.data, games, new_players(), new_tile(), rows)
-        statuses, clamped = games[:-1, STATUS], games[:-1, CLAMPED]
-        if not options.lossy:
-            statuses[clamped > 0] |= BIG_SCORE
-        decoded = Decoded(rows, changes=+Counter({"score clamped": int(clamped[statuses == 0].sum())}))
-        if statuses.any():
-            decoded.rows = rows[np.repeat(statuses == 0, np.diff(games[:, FIRST_ROW]))]
-            decoded.faults = merged_faults(segment, "game", games[:, START], statuses)
-        return decoded
+        return decode_games(segment, bool(options.lossy), arena)
+
+    def cut_spans(self, segment: Segment, step: int) -> Int64Table:
+        return cut_spans(segment, step)
 
     def encode(self, rows: Rows, lossy: bool, changes: Counter[str]) -> ByteArray:
         rows = fit(rows, _CAPACITY, lossy, changes)

@@ -18,8 +18,7 @@ _SHORTEST = RECORD_BYTES + PLY_BYTES
 _PROMOTION, _PROMOTION_PIECE = 0xC000, 0x3000  # Bits of a move.
 
 # A game, or a damaged range, is a row of int64s. It ends where the next row starts; a last row closes the table.
-START, FIRST_ROW, STATUS, CLAMPED = range(4)
-_FIELDS = 4
+START, FIRST_ROW, STATUS, _FIELDS = range(4)
 
 
 @inline
@@ -112,7 +111,7 @@ def list_games(data: ByteArray, games: Int64Table) -> int:
             if moves + PLY_BYTES < at <= size - 8 and load64(data, at) == 0 and data[at - PLY_BYTES - 1] == 0:
                 status, at = ZEROED, at - PLY_BYTES  # Zeros may have reached into that game's last ply: leave it out.
         if not status or after_game or count == 0:
-            games[count, START], games[count, STATUS], games[count, CLAMPED] = at, status, 0
+            games[count, START], games[count, STATUS] = at, status
             count += 1
         at = end
     games[count, START], games[0, FIRST_ROW] = size, 0

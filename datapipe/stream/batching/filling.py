@@ -91,7 +91,7 @@ def filling_kernel(names: tuple[str, ...]) -> Any:
     def fill(shuffle: Shuffle, start: int, into: Labelled, indices: Indices, first: int, stop: int) -> int:
         """Fill the rows from `first` up to `stop`. Return the first that cannot be encoded, or -1."""
         locate(shuffle, start, into.piece_count[first:stop])
-        for row in range(first, stop):
+        for row in range(max(first, 0), stop):  # Numba then leaves out its test for negative indices.
             if not encode_row(_gather(shuffle, into, row, stop), indices, row):
                 return row
         return -1

@@ -1,4 +1,4 @@
-"""A window: about a million picked rows, and their shuffle."""
+"""A window: the picked rows that are shuffled together."""
 
 import copy
 from typing import NamedTuple, Self
@@ -60,9 +60,12 @@ class Window:
         tally, before = self.after.tally.copy(), self.before.tally
         rows = permuted(int(self.shuffle.ends[-1]), self.shuffle.key, delivered)
         bins, sources, places = self._columns()
-        counts = np.bincount(bins[rows], minlength=len(tally.delivered))
+        counts = np.bincount(bins[rows], minlength=max(len(tally.delivered), len(tally.by_file)))
         weights = 1.0 if self.weights is None else self.weights
-        tally.delivered, tally.mass = before.delivered + counts, before.mass + counts * weights
+        tally.delivered, tally.mass = (
+            before.delivered + tally.by_bin(counts),
+            before.mass + tally.by_bin(counts * weights),
+        )
         tally.squared_weights = before.squared_weights + float(np.sum(counts * weights**2))
         source_count = len(before.source_delivered)
         by_source = np.bincount(sources[rows], minlength=source_count) if source_count > 1 else delivered

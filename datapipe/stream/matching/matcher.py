@@ -2,18 +2,20 @@
 
 import numpy as np
 
-from datapipe.jit.compile import Float64Array, Int64Array, Int64Table
+from datapipe.jit.compile import Float64Array, Float64Table, Int64Array, Int64Table
 from datapipe.rules.skip import Skip
 from datapipe.sampling.advice import NOTABLE_MASS, MatchOutcome
-from datapipe.sampling.quotas import split_quotas
-from datapipe.sampling.targets import distance, shares
+from datapipe.sampling.quotas import buffer_quotas, quotas_by_file, share_quotas
+from datapipe.sampling.targets import distance, nnue_pytorch_mix, nnue_pytorch_rates, shares
 from datapipe.stream.match import Match, key_of, limits_of, wanted_shares, weights_of
 from datapipe.stream.progress import Progress
 
 _PATIENCE = 16  # Buffers for which the tolerance may be missed in the midst of an epoch, before a warning.
 _TELLING_BUFFERS = 4  # After so many, a low yield is no accident.
 _LOW_YIELD = 0.1
+_DRAWS = 1 << 32
 _MASS_WORTH_A_SEARCH = 0.005
+_CHUNK_BYTES = 1 << 20
 
 
 def _excess(mass: Float64Array, wanted: Float64Array) -> float:
@@ -30,6 +32,7 @@ class Matcher:
         self._warned_of_target = self._warned_of_yield = False
         self._refresh()
         self.wanted = shares(self._weights)
+        self._file_rates: Float64Table | None = None  # If files are kept apart: how likely each one's rows are, by bin.
 
     def _refresh(self) -> None:
         served = self._progress.tally.served > 0
@@ -45,6 +48,17 @@ class Matcher:
             self._refresh()
         known = self._progress.tally.available + np.maximum(have, self._progress.place.coming)
         self.wanted = wanted_shares(self._match, self._weights, known)
+        if self._progress.tally.by_file.any():
+            self._aim_by_file(known)
+
+    def _aim_by_file(self, known: Int64Array) -> None:
+        tally = self._progress.tally
+        have = tally.by_file.reshape(len(tally.file_sizes), -1)
+        chunk_rows = have.sum(axis=1) * _CHUNK_BYTES / np.maximum(tally.file_sizes, 1) * self._limits.ceiling
+        self._file_rates = nnue_pytorch_rates(self._weights, have, chunk_rows)
+        pooled = have.sum(axis=0)
+        amounts = known * (have * self._file_rates).sum(axis=0) / np.maximum(pooled, 1)
+        self.wanted = tally.wanted = shares(np.where(pooled > 0, amounts, nnue_pytorch_mix(self._weights, known)))
 
     @property
     def may_lack_bins(self) -> bool:
@@ -61,18 +75,38 @@ class Matcher:
         self.serve(coming)
         self._progress.place.coming[:] = coming
 
-    def split(self, haves: Int64Table, key: int) -> Int64Array:
-        """The rows to take from each bin of each of a buffer's tasks, whose bins have been served."""
+    def quotas(self, counts: Int64Table, key: int) -> Int64Array:
+        """The rows to take from each bin of a buffer, whose bins have been served. `counts` has a line for each set."""
         place = self._progress.place
-        return split_quotas(haves, self.wanted, self._limits, place.taken, place.seen, place.coming, key)
+        quotas = buffer_quotas(counts.sum(axis=0), self.wanted, self._limits, place.taken, place.seen, place.coming)
+        if self._file_rates is None:
+            return quotas
+        return quotas_by_file(quotas, counts, self._file_rates, self._limits.max_copies, ~key).ravel()
 
-    def weigh(self, have: Int64Array) -> Float64Array:
-        """The weight of a row in each bin of a buffer. Weights average 1 but for the cap."""
-        place = self._progress.place
+    def single_row(self, counts: Int64Table, key: int) -> Int64Array:
+        """The quotas of an epoch so small that they round down to nothing: one row, of a bin drawn by the target."""
+        sums, quotas = (
+            (counts * self.wanted / np.maximum(counts.sum(axis=0), 1)).cumsum(),
+            np.zeros(counts.size, np.int64),
+        )
+        if sums[-1]:
+            quotas[sums.searchsorted(sums[-1] * (key % _DRAWS) / _DRAWS, "right")] = 1
+        return quotas
+
+    def split(self, haves: Int64Table, key: int) -> Int64Table:
+        """The rows to take from each bin of each of a buffer's tasks, which have one set of bins and all their rows."""
+        return share_quotas(self.quotas(haves.sum(axis=0, keepdims=True), key), haves, key)
+
+    def weigh(self, counts: Int64Table) -> Float64Array:
+        """The weight of a row in each bin of each set of a buffer. Weights average 1 but for the cap."""
+        place, have = self._progress.place, counts.sum(axis=0)
         coming = np.maximum(place.coming, have)
         lacking = (place.seen + coming.sum()) * self.wanted - place.mass
-        weights = (lacking / np.maximum(coming, 1)).clip(0, self._match.max_weight)
-        return weights.astype(np.float32).astype(np.float64)
+        weights = np.broadcast_to(lacking / np.maximum(coming, 1), counts.shape)
+        if self._file_rates is not None:
+            amounts = (self._file_rates * counts).sum(axis=0)
+            weights = weights * self._file_rates * np.divide(have, amounts, out=np.zeros(len(have)), where=amounts > 0)
+        return weights.clip(0, self._match.max_weight).astype(np.float32).astype(np.float64).ravel()
 
     def warnings(self, epoch_ended: bool) -> list[str]:
         """After a buffer has been counted: say what keeps the match from its target or its yield, each thing once."""

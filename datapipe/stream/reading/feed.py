@@ -3,13 +3,15 @@
 import functools
 import itertools
 import shlex
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from datapipe.files.file import DataFile
-from datapipe.formats.spans import SALT, new_spans
+from datapipe.formats.spans import SALT, SpanReader
+from datapipe.jit.compile import Int64Table
 from datapipe.runtime.pool import ThreadPool
 from datapipe.sampling.draws import draw
 from datapipe.stream.options import StreamOptions
@@ -21,7 +23,6 @@ from datapipe.stream.reading.survivors import Survivors
 _SPANS_A_TASK = 32  # At least, so that the decoder's lanes are busy.
 _SPAN_BYTES = 1 << 10, 1 << 13  # The least and the most.
 _LAP_SALT = 0x9E3779B1
-_NO_SPANS = new_spans(0)
 
 
 class _Task(NamedTuple):
@@ -42,6 +43,7 @@ class TaskResult(NamedTuple):
     rounds_ended: int
     findings: list[Finding]
     warnings: list[str]
+    read_whole: Callable[[], Survivors]  # Only for survivors that are thinned: it reads them all.
 
 
 class Feed:
@@ -67,8 +69,9 @@ class Feed:
             first_task = 0
 
     def _open(self, visit: Visit, round: int, first_task: int) -> OpenSegment:
-        tables = self._rule_filter.score_tables
-        return OpenSegment(visit, self._stream, tables, round=round, first_task=first_task, span_bytes=self._span_bytes)
+        return OpenSegment(
+            visit, self._stream, self._rule_filter, round=round, first_task=first_task, span_bytes=self._span_bytes
+        )
 
     def _tasks(self, visits: Iterator[Visit], round: int, first_task: int) -> Iterator[_Task]:
         """There is at least one, even if it has no segments."""
@@ -97,19 +100,16 @@ class Feed:
         return map(self._checked, self._pool.in_order(jobs, ahead))
 
     def _read(self, task: _Task) -> tuple[_Task, Survivors | None]:
-        """A worker's job. If it succeeds it lets go of the segments, since those that it ends may be many."""
-        packed, rows = [_NO_SPANS], [_NO_SPANS]
-        for segment in task.segments:
-            (packed if segment.is_packed else rows).append(segment.spans[task.number])
-        tables, laps = [np.concatenate(packed), np.concatenate(rows)], task.rounds_ended
-        if laps > 1:
-            tables = [np.tile(spans, (laps, 1)) for spans in tables]
-            for spans in tables:
-                spans[:, SALT] += np.arange(laps).repeat(len(spans) // laps) * _LAP_SALT
-        survivors = self._rule_filter.filter_spans(*tables)
-        if survivors:
+        """A worker's job. Segments that it ends may be many, so it lets go of them unless they may be read again."""
+        survivors = self._rule_filter.filter_spans(_spans_of(task))
+        if survivors and not survivors.are_thinned:
             task.segments.clear()
         return task, survivors
+
+    def _read_whole(self, task: _Task) -> Survivors:
+        survivors = self._rule_filter.filter_spans(_spans_of(task), thinned=False)
+        assert survivors
+        return survivors
 
     def _checked(self, outcome: tuple[_Task, Survivors | None]) -> TaskResult:
         """Read a task again if its spans did not fit, or if they may have been put right since it was made."""
@@ -123,7 +123,8 @@ class Feed:
             _, survivors = self._read(task)
         assert survivors
         key = draw(self.plan.key, "pick", self.plan.share(task.round), task.number)
-        return TaskResult(survivors, task.round, key, task.rounds_ended, task.findings, task.warnings)
+        read_whole = functools.partial(self._read_whole, task)
+        return TaskResult(survivors, task.round, key, task.rounds_ended, task.findings, task.warnings, read_whole)
 
     def _warnings(self, visit: Visit) -> list[str]:
         """For the first compressed file that is too large to be open all at once."""
@@ -132,6 +133,18 @@ class Feed:
             return []
         self._unmixed = self._unmixed or _unmixed_warning(file)
         return [self._unmixed]
+
+
+def _spans_of(task: _Task) -> dict[SpanReader, Int64Table]:
+    parts = defaultdict[SpanReader, list[Int64Table]](list)
+    for segment in task.segments:
+        parts[segment.reader].append(segment.spans[task.number])
+    tables, laps = {reader: np.concatenate(spans) for reader, spans in parts.items()}, task.rounds_ended
+    if laps > 1:
+        tables = {reader: np.tile(spans, (laps, 1)) for reader, spans in tables.items()}
+        for spans in tables.values():
+            spans[:, SALT] += np.arange(laps).repeat(len(spans) // laps) * _LAP_SALT
+    return tables
 
 
 def _unmixed_warning(file: DataFile) -> str:
