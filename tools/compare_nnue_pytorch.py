@@ -1,10 +1,9 @@
 """Do the drop-in and nnue-pytorch's loader deliver the same rows, as well mixed? It counts, and times nothing.
 
-    python tools/compare_nnue_pytorch.py LIBRARY PEER_PY FILE.binpack [--only distributions|shares|games]
+    python tools/compare_nnue_pytorch.py LIBRARY FILE.binpack [--only distributions|shares|games]
 
-LIBRARY is that project's built libtraining_data_loader.so. PEER_PY is a module that drives it: it has `PRESETS`, the
-options by name, and `one_pass(library, files, preset=, features=, threads=)`, which yields the library's batches.
-FILE should be about one chunk, a mebibyte. The data is made from copies of it.
+LIBRARY is that project's built libtraining_data_loader.so. FILE should be about one chunk, a mebibyte. The data is
+made from copies of it.
 
 distributions  The total variation between the loaders' plies, scores and results within a piece count, averaged over
                the rows. Beside it stands what chance alone gives two samples of those sizes from one distribution.
@@ -16,22 +15,22 @@ games          How many other rows of its own game a row has in a batch of 16,38
 import argparse
 import itertools
 import multiprocessing
-import runpy
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from peer_loader import SETTINGS, peer_batches
 
 import datapipe as dp
 from datapipe.cli.output import print_table
-from datapipe.nnue_pytorch import DataloaderSkipConfig, SparseBatchProvider
+from datapipe.nnue_pytorch import SparseBatchProvider
 from datapipe.sampling.targets import distance, shares
 
-FEATURES = "HalfKAv2_hm"
+FEATURES, BATCH_SIZE = "HalfKAv2_hm", 16384
 PRESETS = "default", "production"  # For the shares and the games.
 PLY_EDGES = [*range(4, 40, 4), *range(40, 201, 20)]
 SCORE_EDGES = [-1600, -800, -400, -200, -100, -50, 0, 1, 50, 100, 200, 400, 800, 1600]
@@ -49,25 +48,16 @@ class Loaders:
     """One pass of either loader, with the options of a preset and any changes to them."""
 
     library: Path
-    peer_py: Path
     threads: int
 
-    def presets(self) -> list[str]:
-        return list(runpy.run_path(str(self.peer_py))["PRESETS"])
-
     def theirs(self, files: Sequence[Path], preset: str, **changes: Any) -> Iterator[Rows]:
-        peer = runpy.run_path(str(self.peer_py))
-        peer["PRESETS"][preset] |= changes
-        run = peer["one_pass"](self.library.resolve(), files, preset=preset, features=FEATURES, threads=self.threads)
-        for batch in run:
-            labels, sides = (batch.is_white, batch.outcome, batch.score), (batch.white, batch.black)
-            us, outcome, score = (np.ctypeslib.as_array(values, (batch.size,)) for values in labels)
-            white, black = (np.ctypeslib.as_array(side, (batch.size, batch.width)) for side in sides)
-            yield us, white, black, outcome, score
+        config = replace(SETTINGS[preset], **changes)
+        for batch in peer_batches(self.library, files, config, FEATURES, threads=self.threads, batch_size=BATCH_SIZE):
+            yield batch.white_to_move, batch.white, batch.black, batch.outcome, batch.score
 
     def ours(self, files: Sequence[Path], preset: str, **changes: Any) -> Iterator[Rows]:
-        config = DataloaderSkipConfig(**runpy.run_path(str(self.peer_py))["PRESETS"][preset] | changes)
-        provider = SparseBatchProvider(FEATURES, files, 16384, False, self.threads, config, seed=0)
+        config = replace(SETTINGS[preset], **changes)
+        provider = SparseBatchProvider(FEATURES, files, BATCH_SIZE, False, self.threads, config, seed=0)
         for us, _, white, black, outcome, score, _ in provider:
             yield tuple(tensor.numpy() for tensor in (us[:, 0], white, black, outcome[:, 0], score[:, 0]))
 
@@ -125,7 +115,7 @@ def compare_distributions(loaders: Loaders, file: Path, folder: Path, copies: in
     positions, path = all_of(file), folder / "copies.binpack"
     plies = Lookup(positions, positions.ply)
     table = [["options", "their rows", "our rows", "ply", "chance", "score", "chance", "result", "chance"]]
-    for preset in loaders.presets():
+    for preset in SETTINGS:
         path.write_bytes(file.read_bytes() * (1 if preset == "none" else copies))
         theirs, ours = (histograms(loader([path], preset), plies) for loader in (loaders.theirs, loaders.ours))
         pairs = zip(theirs, ours, strict=True)
@@ -163,7 +153,7 @@ def compare_shares(loaders: Loaders, file: Path, folder: Path, counts: Sequence[
         paths = unlike_files(file, folder, count, mebibytes)
         for preset in PRESETS:
             theirs, ours = (file_shares(loader(paths, preset), count) for loader in (loaders.theirs, loaders.ours))
-            farthest = count - 1 - int(np.argmax(abs(theirs - ours).round(9)[::-1]))
+            farthest = int(np.argmax(abs(theirs - ours)))
             figures = theirs[farthest], ours[farthest], distance(theirs, ours)
             table.append([preset, str(count), str(farthest + 1), *(f"{figure:.3f}" for figure in figures)])
     print_table(table)
@@ -206,7 +196,7 @@ def compare_games(loaders: Loaders, file: Path, folder: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    for name in ("library", "peer_py", "file"):
+    for name in ("library", "file"):
         parser.add_argument(name, type=Path)
     parser.add_argument("--only", choices=["distributions", "shares", "games"])
     parser.add_argument("--threads", type=int, default=1, help="of each loader (1)")
@@ -214,7 +204,7 @@ def main() -> None:
     parser.add_argument("--files", type=int, nargs="+", default=[2, 4, 100], help="counts, for shares (2 4 100)")
     parser.add_argument("--mebibytes", type=int, default=200, help="of all files together, for shares (200)")
     arguments = parser.parse_args()
-    loaders = Loaders(arguments.library, arguments.peer_py, arguments.threads)
+    loaders = Loaders(arguments.library, arguments.threads)
     for name, compare, options in (
         ("distributions", compare_distributions, [arguments.copies]),
         ("shares", compare_shares, [arguments.files, arguments.mebibytes]),

@@ -152,19 +152,23 @@ def test_stored_states_of_each_version_still_resume(version):
 
 
 @pytest.mark.parametrize("seed", [None, 5])
-def test_ranks_that_began_in_version_1_keep_their_shares_and_places(seed):
-    """The release made the states with seed 5 on two ranks, each for training and validation, and the next scores."""
+def test_ranks_that_began_in_version_1_keep_their_shares_and_places(tmp_path, seed):
+    """The release made the states with seed 5, for training and validation, 10 rows into each rank's second epoch."""
+    positions = next(iter(dp.read(dp.sample_path())))[:60].replace(score=range(60))
+    for number in range(6):
+        dp.write(tmp_path / f"{number}.bin", [positions[10 * number : 10 * number + 10]])
+
+    def fixed(rank):
+        ranks, files = data_loader.DataloaderDDPConfig(rank, 2), [str(tmp_path / "*.bin")]
+        endless = data_loader.SparseBatchDataset("Chess768", files, 10, True, 1, ALL_OFF, ranks, seed=seed)
+        return data_loader.FixedNumBatchesDataset(endless, 9)
+
     for one in json.loads((ROOT / "tests/fixtures/drop-in-states-v1-ranks.json").read_text()):
-        ranks = data_loader.DataloaderDDPConfig(one["rank"], 2)
-
-        def fixed(ranks=ranks):
-            endless = data_loader.SparseBatchDataset(
-                "Chess768", [dp.sample_path()], 8, True, 1, ALL_OFF, ranks, seed=seed
-            )
-            return data_loader.FixedNumBatchesDataset(endless, 9)
-
-        first = resumed(fixed(), one["state"])
-        assert take(first, 1) + take(resumed(fixed(), stored(first)), 1) == one["next"]
+        first = resumed(fixed(one["rank"]), one["state"])
+        with pytest.warns(dp.DataWarning, match="10 rows earlier"):
+            batches = take(first, 1)
+        batches += take(resumed(fixed(one["rank"]), stored(first)), 2)
+        assert set(one["rest_of_the_epoch"]) < set(itertools.chain(*batches))
 
 
 @pytest.mark.parametrize("persistent", [False, True])

@@ -27,7 +27,7 @@ def first_state(order: int) -> dict[str, Any]:
 
 
 def checked_provider_state(state: Any) -> dict[str, Any]:
-    """The state in the present version. An iterator that began in version 1 goes on in that version's order."""
+    """The state in the present version. An iterator that began in version 1 keeps that version's shares."""
     check_state(state, "provider", VERSION, ("order", "stream", "ended"))
     order = checks.whole_number("the state's order", state["order"], 0, (1 << 63) - 1)
     found = first_state(order) | {"stream": state["stream"], "ended": bool(state["ended"])}

@@ -13,6 +13,8 @@ from datapipe.stream.options import stage_streams
 from datapipe.stream.recipe import Stream
 from datapipe.stream.recipe_loading import errors_in, read_recipe
 
+_SHUFFLE_ROWS = 4_000_000  # We take more rows from a game than nnue-pytorch, so we must shuffle more to part them.
+
 
 def trainers_stream(
     filenames: Sequence[PathLike], features: str | None, batch_size: int, config: DataloaderSkipConfig
@@ -20,6 +22,7 @@ def trainers_stream(
     """The stream, and the seed if a recipe states one. The shape of the batches is always the trainer's."""
     skip, match = sampling_of(config)
     defaults: dict[str, Any] = {"skip": skip, "match": match and with_trainers_advice(match)}
+    defaults["shuffle_rows"] = _SHUFFLE_ROWS
     path = _recipe_among(filenames)
     if path is None:
         return Stream(filenames, features=features, batch_size=batch_size, **defaults), None
