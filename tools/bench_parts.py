@@ -24,7 +24,7 @@ from datapipe.stream.matching.matcher import Matcher
 from datapipe.stream.matching.sampler import BufferSampler, compile_matching
 from datapipe.stream.progress import Progress
 from datapipe.stream.reading.feed import TaskResult
-from datapipe.stream.reading.plan import WHOLE, Input, Plan
+from datapipe.stream.reading.plan import WHOLE, FeedPlan, Input
 from datapipe.stream.reading.rule_filter import PIECE_COUNT, RuleFilter, rule_names
 from datapipe.stream.reading.survivors import Survivors
 
@@ -41,7 +41,7 @@ def main() -> None:
     spans = segment.guess_spans(SPANS)
     by_address = {READER: spans.copy()}
     by_address[READER][:, [START, STOP]] += segment.data.ctypes.data
-    plans = [Plan([Input(file, 0, 0)], 0, 0, 1, tracks=1, task_work=WHOLE)]
+    plans = [FeedPlan([Input(file, 0, 0)], 0, 0, 1, tracks=1, task_work=WHOLE)]
     rules, with_holdout = (
         RuleFilter(one, {}, 1, rule_names([one]), arena, plans=plans)
         for one in (stream, dataclasses.replace(stream, holdout=0.02))

@@ -28,7 +28,7 @@ from datapipe.stream.match import as_match
 from datapipe.stream.matching.sampler import compile_matching
 from datapipe.stream.options import StreamOptions, stage_streams
 from datapipe.stream.progress import Progress, Tally
-from datapipe.stream.reading.mixer import Reading
+from datapipe.stream.reading.mixer import OpenStage
 from datapipe.stream.reading.needs import check_labels
 from datapipe.stream.reading.pawns import scale_warnings, stage_pawns
 from datapipe.stream.reading.rule_filter import RuleFilter, rule_names
@@ -112,9 +112,9 @@ class Batches:
         if state is None and rank == 0:  # So that a run says it once.
             warn(scale_warnings(sources))
         pool = ThreadPool(threads)
-        readings = [Reading(*parts, pool) for parts in zip(stages, sources.stages, rule_filters, strict=True)]
+        open_stages = [OpenStage(*parts, pool) for parts in zip(stages, sources.stages, rule_filters, strict=True)]
         windows = staged_windows(
-            list(zip(stage_rows, readings, strict=True)), progress, arena.part("picks"), rank=rank, epochs=epochs
+            list(zip(stage_rows, open_stages, strict=True)), progress, arena.part("picks"), rank=rank, epochs=epochs
         )
         self._windows = WindowPrefetcher(windows, pool, arena)
         self._finalizer = weakref.finalize(self, self._windows.stop, wait=False)

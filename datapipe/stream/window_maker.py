@@ -20,7 +20,7 @@ from datapipe.stream.matching.matcher import Matcher
 from datapipe.stream.matching.sampler import BufferSampler
 from datapipe.stream.progress import Progress
 from datapipe.stream.reading.feed import TaskResult
-from datapipe.stream.reading.mixer import Mixer, Reading
+from datapipe.stream.reading.mixer import Mixer, OpenStage
 
 BUFFER_ROWS = 850_000
 _BUFFER_COUNTS = 1 << 22  # Bounds the tasks' histograms when a key has very many bins.
@@ -32,7 +32,7 @@ class WindowMaker:
 
     def __init__(
         self,
-        reading: Reading,
+        stage: OpenStage,
         progress: Progress,
         damage: Damage,
         arena: Arena,
@@ -41,24 +41,24 @@ class WindowMaker:
         rows: int | None,
         epochs: int | None,
     ) -> None:
-        self._reading, self._progress, self._damage = reading, progress, damage
+        self._stage, self._progress, self._damage = stage, progress, damage
         self._rank, self._rows, self._epochs = rank, rows or math.inf, epochs or math.inf
         # A stream's only feed has a round for each epoch. Reading past the last would be wasted, and a pipe cannot.
         self._mixer = Mixer(
-            reading, progress.place, epochs if len(progress.place.rounds) == 1 and not progress.stage else None
+            stage, progress.place, epochs if len(progress.place.rounds) == 1 and not progress.stage else None
         )
-        match = as_match(reading.stream.match)
-        self._matcher = Matcher(match, as_skip(reading.stream.skip), progress) if match else None
-        thinner = Thinner(reading.rule_filter, reading.pool) if reading.rule_filter.thins else None
-        self._sampler = BufferSampler(self._matcher, thinner, reading.pool, arena, progress)
-        self._bin_count = reading.rule_filter.key.size * reading.rule_filter.bin_sets
-        self._window_rows = reading.stream.shuffle_rows
+        match = as_match(stage.stream.match)
+        self._matcher = Matcher(match, as_skip(stage.stream.skip), progress) if match else None
+        thinner = Thinner(stage.rule_filter, stage.pool) if stage.rule_filter.thins else None
+        self._sampler = BufferSampler(self._matcher, thinner, stage.pool, arena, progress)
+        self._bin_count = stage.rule_filter.key.size * stage.rule_filter.bin_sets
+        self._window_rows = stage.stream.shuffle_rows
         # A window has one set of weights, so a match that weighs takes it as one buffer.
         self._buffer_rows = (
             self._window_rows if match and match.mode == "weigh" else min(self._window_rows, BUFFER_ROWS)
         )
         self._warnings: list[str] = []
-        world_size = max(plan.world_size for plan in reading.sources.plans.values())
+        world_size = max(plan.world_size for plan in stage.sources.plans.values())
         self._empty_epochs = EmptyEpochs(world_size, self._epochs, begins_late=progress.stage > 0)
 
     def windows(self) -> Generator[Window | None, None, None]:
@@ -72,7 +72,7 @@ class WindowMaker:
         before, rows, rows_left = progress.copy(), 0, self._rows - progress.stage_rows
         blocks: list[WindowBlock] = []
         while rows < min(self._window_rows, rows_left) and not mixer.epoch_ended:
-            sampler.wait(but=self._reading.pool.threads // 2)  # Waiting for every block would leave many workers idle.
+            sampler.wait(but=self._stage.pool.threads // 2)  # Waiting for every block would leave many workers idle.
             tasks = self._buffer(self._survivors_for(rows_left - rows))
             if progress.place.buffers == before.place.buffers:
                 yield None
@@ -90,7 +90,7 @@ class WindowMaker:
         sampler.end_window()
         self._count_sources(blocks, rows)
         progress.stage_rows += int(min(rows, rows_left))
-        key = draw(self._reading.stream.seed, "window", self._rank, before.stage, before.epoch, before.place.buffers)
+        key = draw(self._stage.stream.seed, "window", self._rank, before.stage, before.epoch, before.place.buffers)
         warnings, self._warnings = self._warnings, []
         window = Window(blocks, key, before, progress.copy(), sampler.weights, warnings)
         if rows > rows_left:
@@ -143,9 +143,7 @@ class WindowMaker:
             matcher.serve(have)
             if not self._mixer.epoch_ended and not progress.place.looked_ahead:
                 self._look_ahead(matcher, tasks, have)
-        key = draw(
-            self._reading.stream.seed, "split", self._rank, progress.stage, progress.epoch, progress.place.buffers
-        )
+        key = draw(self._stage.stream.seed, "split", self._rank, progress.stage, progress.epoch, progress.place.buffers)
         blocks = self._sampler.sample(tasks, haves, key, is_last=self._mixer.epoch_ended)
         if matcher:
             self._warnings += matcher.warnings(self._mixer.epoch_ended)
@@ -167,7 +165,7 @@ class WindowMaker:
                 matcher.expect(coming + have)
 
     def _count_sources(self, blocks: list[WindowBlock], rows: int) -> None:
-        delivered, pool = self._progress.tally.source_delivered, self._reading.pool
+        delivered, pool = self._progress.tally.source_delivered, self._stage.pool
         if len(delivered) == 1:
             delivered += rows
         else:
@@ -181,11 +179,11 @@ class WindowMaker:
         self._mixer.epoch_ended = False
 
     def _why_nothing(self) -> str:
-        place, stream = self._progress.place, self._reading.stream
+        place, stream = self._progress.place, self._stage.stream
         if place.seen:
             cause = f"the match took none of {place.seen} survivors: the target gives their bins no weight, or too few"
         elif place.read:
-            names = self._reading.rule_filter.names
+            names = self._stage.rule_filter.names
             counts = sorted(zip(self._progress.tally.skipped.tolist(), names, strict=True), reverse=True)
             takers = ", ".join(f"{name} ({count})" for count, name in counts if count)
             cause = f"every position was skipped, by the rule {takers}; turn it off with dp.Skip or --skip none"

@@ -15,7 +15,7 @@ from datapipe.jit.compile import Int64Table
 from datapipe.runtime.pool import ThreadPool
 from datapipe.sampling.draws import draw
 from datapipe.stream.options import StreamOptions
-from datapipe.stream.reading.plan import TRACKS, Plan, Visit
+from datapipe.stream.reading.plan import TRACKS, FeedPlan, Visit
 from datapipe.stream.reading.rule_filter import RuleFilter
 from datapipe.stream.reading.segments import Finding, OpenSegment
 from datapipe.stream.reading.survivors import Survivors
@@ -48,7 +48,7 @@ class TaskResult(NamedTuple):
 
 class Feed:
     def __init__(
-        self, plan: Plan, stream: StreamOptions, rule_filter: RuleFilter, pool: ThreadPool, most_laps: int
+        self, plan: FeedPlan, stream: StreamOptions, rule_filter: RuleFilter, pool: ThreadPool, most_laps: int
     ) -> None:
         """If a round is a single small task, a task may hold up to `most_laps` rounds."""
         self.plan, self._stream, self._rule_filter, self._pool = plan, stream, rule_filter, pool

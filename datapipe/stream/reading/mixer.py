@@ -23,7 +23,7 @@ _MANY_ROUNDS = 10  # Of one source in an epoch.
 _SIZE_DOUBT = 64  # By at most this factor, the sizes of two files mislead about their counts of positions.
 
 
-class Reading(NamedTuple):
+class OpenStage(NamedTuple):
     """What it takes to read one stage."""
 
     stream: StreamOptions
@@ -39,9 +39,9 @@ class Mixer:
     share of a round. The feed whose next task leaves it at the lowest level goes next.
     """
 
-    def __init__(self, reading: Reading, place: Place, stop_round: int | None) -> None:
-        self._reading, self._place = reading, place
-        stream, (_, plans, weights), rule_filter, pool = reading
+    def __init__(self, stage: OpenStage, place: Place, stop_round: int | None) -> None:
+        self._stage, self._place = stage, place
+        stream, (_, plans, weights), rule_filter, pool = stage
         self._is_weighted = weights is not None
         self._weights = weights or {feed: float(plan.task_count) for feed, plan in plans.items()}
         lengths = {feed: total_work(plan.inputs) / self._weights[feed] for feed, plan in plans.items()}
@@ -59,7 +59,7 @@ class Mixer:
     @property
     def names(self) -> str:
         """The files, for a message."""
-        names = [one.file.name for one in self._reading.sources.inputs]
+        names = [one.file.name for one in self._stage.sources.inputs]
         return f"{names[0]} and {len(names) - 1} more" if len(names) > 1 else names[0]
 
     @property
@@ -92,11 +92,11 @@ class Mixer:
     @property
     def can_count_ahead(self) -> bool:
         """Whether reading the rest of the epoch twice is possible, and does not take too long."""
-        return self.tasks_left <= _COUNTED_AHEAD and not any(one.file.is_pipe for one in self._reading.sources.inputs)
+        return self.tasks_left <= _COUNTED_AHEAD and not any(one.file.is_pipe for one in self._stage.sources.inputs)
 
     def count_ahead(self) -> Int64Array | None:
         """The survivors in each bin from here to the epoch's end, or None if that is too far after all."""
-        scout, coming = Mixer(self._reading, self._place.copy(), None), np.zeros_like(self._place.taken)
+        scout, coming = Mixer(self._stage, self._place.copy(), None), np.zeros_like(self._place.taken)
         for _ in range(2 * _COUNTED_AHEAD):  # Feeds may go round again, and compressed ones be longer than guessed.
             coming += scout.take().survivors.have
             if scout.epoch_ended:
@@ -149,7 +149,7 @@ class Mixer:
         self.epoch_ended = all(place.finished[feed] for feed in self._feeds)
         name = shown(os.fspath(plan.inputs[0].file.source.path))
         if self._is_empty(number):
-            stream = self._reading.stream
+            stream = self._stage.stream
             if not stream.holdout:
                 raise DataError(f"{name}: has a weight, but no positions to read")
             if stream.split == "train":

@@ -83,7 +83,7 @@ def _segments_of(inputs: Sequence[Input]) -> FeedSegments:
     return FeedSegments(np.repeat(np.arange(len(files)), counts), work)
 
 
-class Plan:
+class FeedPlan:
     """For one feed: files that are read through together, round after round.
 
     Every round has the same tasks, so that a match can go on through each task's rows from one round to the next. The

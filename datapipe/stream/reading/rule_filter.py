@@ -21,7 +21,7 @@ from datapipe.sampling.thinning import ALL
 from datapipe.stream.match import as_match, key_of, rules_before
 from datapipe.stream.options import StreamOptions, sources_of
 from datapipe.stream.reading.finding import Criteria, survivor_kernel
-from datapipe.stream.reading.plan import Input, Plan
+from datapipe.stream.reading.plan import FeedPlan, Input
 from datapipe.stream.reading.scores import ScoreTables
 from datapipe.stream.reading.span_filter import SpanFilter
 from datapipe.stream.reading.survivors import Survivors, drop_rows
@@ -56,7 +56,7 @@ class RuleFilter:
         names: list[str],
         arena: Arena,
         pawns: Sequence[float] = (),  # By source. Without any, each has the usual pawn.
-        plans: Collection[Plan] = (),  # Of a stream's feeds.
+        plans: Collection[FeedPlan] = (),  # Of a stream's feeds.
     ) -> None:
         match, skip = as_match(stream.match), as_skip(stream.skip)
         self.key, self.score_tables = key_of(match) if match else PIECE_COUNT, ScoreTables(sources.values())

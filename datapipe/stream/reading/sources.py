@@ -12,7 +12,7 @@ from datapipe.files.source import Source
 from datapipe.io.urls import shown
 from datapipe.runtime.arena import Arena
 from datapipe.stream.options import StreamOptions, sources_of
-from datapipe.stream.reading.plan import TRACKS, WHOLE, Input, Plan, total_work
+from datapipe.stream.reading.plan import TRACKS, WHOLE, FeedPlan, Input, total_work
 
 _SMALLEST_TASK = WHOLE // 256
 _STAGED_TASKS = 128  # What is left of a task is passed over when a stage ends, so a round should have many.
@@ -23,7 +23,7 @@ class StageSources(NamedTuple):
     """What one stage reads. Sources and feeds keep their numbers through all stages."""
 
     sources: dict[int, Source]
-    plans: dict[int, Plan]  # By feed.
+    plans: dict[int, FeedPlan]  # By feed.
     weights: dict[int, float] | None  # By feed.
 
     @property
@@ -71,13 +71,13 @@ class OpenSources:
         read_whole = {feed for stage in tiny for feed in stage}
         read_whole -= {feed for stage, of_stage in zip(feeds, tiny, strict=True) for feed in stage.keys() - of_stage}
 
-        def plan(feed: int, files: list[Input]) -> Plan:
+        def plan(feed: int, files: list[Input]) -> FeedPlan:
             share, count = (0, 1) if feed in read_whole else (rank, world_size)
             work = min(int(2 * shares[feed] * WHOLE), WHOLE)
             if stages_can_end:
                 work = min(work, total_work(files) // (_STAGED_TASKS * count))
             tracks, work = math.ceil(TRACKS * shares[feed]), max(work, _SMALLEST_TASK)
-            return Plan(files, stages[0].seed, share, count, tracks=tracks, task_work=work, share_seed=share_seed)
+            return FeedPlan(files, stages[0].seed, share, count, tracks=tracks, task_work=work, share_seed=share_seed)
 
         stages_can_end = len(stages) > 1
         self.stages = [
