@@ -17,6 +17,7 @@ from .jobs.evaluate.run import evaluate as evaluate
 from .jobs.play.run import play as play
 from .jobs.relabel.run import relabel as relabel
 from .jobs.stats.run import stats as stats
+from .jobs.tune.run import tune as tune
 from .rules.keys import Key as Key
 from .rules.skip import Skip as Skip
 from .sample import sample_path as sample_path

@@ -20,13 +20,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    report = dp.compare(arguments.recipes, **keywords(arguments))
+    given = keywords(arguments)
+    if "minutes" in given:
+        given["progress"] = True  # A log, too, shows the time left and the error to expect.
+    report = dp.compare(arguments.recipes, **given)
     if arguments.json:
         print_json(report)
         return 0
     recipes = report["recipes"]
-    rows = [(one["recipe"], *(format(one[key], form) for key, form in _FORMATS.items())) for one in recipes]
-    print_table([("recipe", "loss", "+/-", "Elo", "+/-", "games", "positions read"), *rows])
+    rows = [
+        (one["recipe"], *(format(one[key], form) for key, form in _FORMATS.items()), len(one["seeds"]))
+        for one in recipes
+    ]
+    print_table([("recipe", "loss", "+/-", "Elo", "+/-", "games", "positions read", "seeds"), *rows])
     print("\nErrors are for 95%, and include the spread between seeds.")
     for line in (*(one["verdict"] for one in recipes[1:]), f"The plot is {report['plot']}."):
         print(printable(line))

@@ -34,6 +34,7 @@ COMMANDS = {
     "evaluate": "give a network's loss on positions, or its score for one",
     "play": "play games between two exported networks, and give the Elo difference",
     "compare": "find which of several recipes trains the stronger network",
+    "tune": "search for a stronger recipe by varying some of its keys",
     "clusters": "group positions into kinds with k-means",
     "audit": "find the positions, games and files with the least believable labels",
     "survival": "model how soon games end",

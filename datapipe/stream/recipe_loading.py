@@ -195,23 +195,26 @@ def _stages(given: Any, folder: str, above: dict[str, Any]) -> list[dict[str, An
     return stages
 
 
-def read_recipe(path: PathLike, defaults: dict[str, Any] | None = None) -> dict[str, Any]:
-    """The arguments for `Stream` that the file gives. They lack `paths` if it names no sources.
+def recipe_options(table: dict[str, Any], folder: str, defaults: dict[str, Any] | None = None) -> dict[str, Any]:
+    """The arguments for `Stream` that a recipe's table gives. They lack `paths` if it names no sources.
 
     Where the recipe has no `[skip]` or `[match]` above its stages, a stage's changes start from those in `defaults`.
     """
-    folder = folder_of(path)
-    with errors_in(path):
-        table = read_toml(path, "a recipe")
-        if checks.whole_number("version", table.get("version", VERSION), 1) > VERSION:
-            raise ValueError(f"the recipe has version {table['version']}, and this datapipe reads only {VERSION}")
-        table = _checked(table, StreamOptions, "version", "sources")
-        table.pop("version", None)
-        options = _options(table, folder, {})
-        options["stages"] = stages = _stages(options.get("stages", []), folder, (defaults or {}) | options)
+    if checks.whole_number("version", table.get("version", VERSION), 1) > VERSION:
+        raise ValueError(f"the recipe has version {table['version']}, and this datapipe reads only {VERSION}")
+    table = _checked(table, StreamOptions, "version", "sources")
+    table.pop("version", None)
+    options = _options(table, folder, {})
+    options["stages"] = stages = _stages(options.get("stages", []), folder, (defaults or {}) | options)
     if "paths" not in options and stages and all("paths" in stage for stage in stages):
         options["paths"] = stages[0]["paths"]
     return options
+
+
+def read_recipe(path: PathLike, defaults: dict[str, Any] | None = None) -> dict[str, Any]:
+    """The `recipe_options` of a file."""
+    with errors_in(path):
+        return recipe_options(read_toml(path, "a recipe"), folder_of(path), defaults)
 
 
 def _strings(value: Any) -> Iterator[str]:

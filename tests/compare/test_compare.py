@@ -1,18 +1,22 @@
 """`datapipe compare`."""
 
+import dataclasses
 import json
 import math
+import re
 from pathlib import Path
-from unittest import mock
 
 import pytest
 
 import datapipe as dp
-from datapipe.jobs.compare import work
+from datapipe.jobs.compare.sizes import Costs, Size, best_size
+from datapipe.jobs.play.elo import Spread
+from datapipe.training import load_network
 
 pytestmark = pytest.mark.filterwarnings("always::datapipe.errors.DataWarning")
 
 TINY = "--steps", 3, "--batch-size", 64, "--hidden", 4, "--games", 4, "--nodes", 1, "--seeds", 2
+TINY_KEYWORDS = {flag[2:].replace("-", "_"): value for flag, value in zip(TINY[::2], TINY[1::2], strict=True)}
 
 
 @pytest.fixture(autouse=True)
@@ -35,7 +39,7 @@ def compare(command):
     return run
 
 
-def test_scores_from_the_wrong_side_lose_clearly(compare, command):
+def test_scores_from_the_wrong_side_lose_clearly_and_early(compare, command):
     dp.Stream(dp.Source("games.binpack", score_scale=-1), match=None, batch_size=7, perspective="mover").save(
         "wrong.toml"
     )
@@ -49,7 +53,7 @@ def test_scores_from_the_wrong_side_lose_clearly(compare, command):
         "--hidden",
         16,
         "--games",
-        24,
+        2000,
         "--nodes",
         50,
     )
@@ -57,6 +61,7 @@ def test_scores_from_the_wrong_side_lose_clearly(compare, command):
     assert "warning" not in warnings
     assert (plain["recipe"], plain["elo"], plain["elo_error"], len(plain["seeds"])) == ("plain.toml", 0, 0, 3)
     assert math.isfinite(wrong["elo"]) and wrong["elo"] + wrong["elo_error"] < 0
+    assert wrong["games"] <= 1000  # It was decided early.
     assert wrong["loss"] > 2 * plain["loss"]
     assert len({seed["loss"] for seed in plain["seeds"]}) == 3
     assert Path("comparison/comparison.png").read_bytes().startswith(b"\x89PNG")
@@ -73,25 +78,119 @@ def test_scores_from_the_wrong_side_lose_clearly(compare, command):
     )
 
 
-def test_it_goes_on_after_an_interruption_and_never_takes_stale_work(compare, command):
+def networks_in(folder="comparison"):
+    return {path: path.stat().st_mtime_ns for path in Path(folder).glob("run-*/network.bin")}
+
+
+def interrupt(_):
+    raise KeyboardInterrupt
+
+
+def test_it_goes_on_after_an_interruption_and_prints_nothing(compare, capsys):
     dp.Stream("games.binpack", match=None, seed=1).save("reseeded.toml")
-    options = "plain.toml", "reseeded.toml", *TINY
-    whole, _ = compare(*options, "--out", "whole")
+    recipes = "plain.toml", "reseeded.toml"
+    whole, _ = compare(*recipes, *TINY, "--out", "whole")
     assert "within the noise" in whole[1]["verdict"]
     assert whole[0]["loss"] != whole[1]["loss"]
 
-    with mock.patch.object(work, "load_checkpoint", side_effect=KeyboardInterrupt):
-        assert command("compare", *options, "--judge", "judge.binpack")[0] == 130
-    with mock.patch.object(work, "play_pairs", side_effect=KeyboardInterrupt):
-        assert command("compare", *options, "--judge", "judge.binpack")[0] == 130
-    with mock.patch.object(work, "train", wraps=work.train) as train:
-        assert json.dumps(compare(*options)[0]).replace("comparison", "whole") == json.dumps(whole)
-        assert train.call_count == 1
-        compare("plain.toml", *TINY, "--where", "ply > 30")
-        assert train.call_count == 3
-        dp.write("games.binpack", next(dp.read(dp.sample_path()))[:20_000])
-        compare("plain.toml", *TINY)
-        assert train.call_count == 5
+    with pytest.raises(KeyboardInterrupt):
+        dp.compare(recipes, judge="judge.binpack", progress=interrupt, **TINY_KEYWORDS)
+    trained, games = networks_in(), []
+    resumed = dp.compare(recipes, judge="judge.binpack", progress=games.append, **TINY_KEYWORDS)["recipes"]
+    assert json.dumps(resumed).replace("comparison", "whole") == json.dumps(whole)
+    assert (networks_in(), sum(games), capsys.readouterr().out) == (trained, whole[1]["games"] - 2, "")
+
+
+def test_work_is_reused_for_a_moved_file_and_not_after_a_label_in_its_middle_has_changed(compare):
+    dp.write("games.bin", dp.read("games.binpack"))
+    dp.Stream("games.bin", match=None).save("plain.toml")
+    compare("plain.toml", *TINY)
+    trained = networks_in()
+    Path("games.bin").rename("moved.bin")
+    dp.Stream("moved.bin", match=None).save("plain.toml")
+    compare("plain.toml", *TINY)
+    assert networks_in() == trained
+
+    records = bytearray(Path("moved.bin").read_bytes())
+    records[40 * 9_000 + 32] ^= 1  # The lowest bit of one score.
+    Path("moved.bin").write_bytes(records)
+    compare("plain.toml", *TINY)
+    assert len(networks_in()) == 2 * len(trained)
+
+
+def test_it_trains_with_the_users_settings_and_judges_by_them(compare):
+    seen = set()
+    for setting in (
+        [],
+        ["--where", "ply > 30"],
+        ["--learning-rate", 0.1],
+        ["--schedule", "constant"],
+        ["--wdl", "0:0.75", "--scale", 200, "--buckets", 2],
+    ):
+        seed = compare("plain.toml", *TINY, *setting)[0][0]["seeds"][0]
+        seen.add(Path(seed["network"]).read_bytes())
+    description = load_network(seed["network"]).description
+    assert (len(seen), description.buckets, description.scale) == (5, 2, 200)
+    rules = "default,result_mismatch=off,opening=off"
+    judged = dp.evaluate(seed["network"], "judge.binpack", skip=rules, wdl=0.75, scale=200)
+    assert judged["loss"] == pytest.approx(seed["loss"])
+
+
+def test_all_recipes_start_from_the_same_weights():
+    recipes = dp.Stream("games.binpack", match=None), dp.Stream("games.binpack", match=None, seed=5)
+    first, second = dp.compare(recipes, judge="judge.binpack", learning_rate=0, **TINY_KEYWORDS)["recipes"]
+    weights = [[Path(seed["network"]).read_bytes() for seed in report["seeds"]] for report in (first, second)]
+    assert weights[0] == weights[1] and weights[0][0] != weights[0][1]
+
+
+def test_without_a_judge_every_recipe_holds_out_the_same_games():
+    dp.write("copy.bin", dp.read("games.binpack"))
+    recipes = dp.Stream("games.binpack", match=None), dp.Stream("copy.bin", match=None, seed=3, holdout=0.1)
+    report = dp.compare(recipes, **TINY_KEYWORDS)
+
+    def positions(stream):
+        with dataclasses.replace(stream, skip=None).open(epochs=1) as batches:
+            return {fen for batch in batches for fen in batch.positions[batch.piece_count < 29].fens()}
+
+    runs = [Path(recipe["seeds"][0]["network"]).parent for recipe in report["recipes"]]
+    first, second = (positions(dp.Stream.load(run / "recipe.toml")) for run in runs)
+    held_out = dp.Stream("games.binpack", holdout=0.1, split="holdout", match=None)
+    assert first == second and len(first & positions(held_out)) < 20
+    skip = dp.Skip(result_mismatch=False, opening=False)
+    judged = dp.evaluate(runs[1], recipe=dataclasses.replace(held_out, skip=skip))
+    assert judged["positions"] == report["judge_positions"]
+    assert judged["loss"] == pytest.approx(report["recipes"][1]["seeds"][0]["loss"])
+    assert [recipe["judge_overlap"] for recipe in report["recipes"]] == [0, 0]
+
+
+def test_at_equal_reading_a_choosier_recipe_gets_fewer_rows():
+    recipes = dp.Stream("games.binpack", match=None), dp.Stream("games.binpack", match=None, where="ply > 70")
+    plain, choosy = dp.compare(recipes, judge="judge.binpack", equal="read", **TINY_KEYWORDS | {"steps": 40})["recipes"]
+    assert choosy["steps"] < 0.7 * plain["steps"] == 28
+    assert choosy["read"] == pytest.approx(plain["read"], rel=0.1)
+
+
+def test_with_minutes_it_plans_its_work_says_what_to_expect_and_does_not_repeat_it(compare):
+    dp.Stream("games.binpack", match=None, seed=1).save("reseeded.toml")
+    options = "plain.toml", "reseeded.toml", *TINY, "--minutes", 60, "--seeds", 3, "--games", 80
+    reports, shown = compare(*options)
+    assert (len(reports[1]["seeds"]), reports[1]["games"]) == (3, 72)
+    assert re.search(r"expect an error of \d+ Elo, from 3 seeds and 72 games", shown)
+    assert compare(*options)[0] == reports
+
+
+def test_a_network_that_cannot_fit_the_minutes_is_refused(command):
+    status, _, error = command("compare", "plain.toml", *TINY, "--steps", 10**9, "--minutes", 5)
+    assert status == 1 and "give more --minutes, or fewer --steps" in error
+
+
+def test_time_goes_to_seeds_or_games_as_their_costs_and_spreads_say():
+    def plan(seed_seconds, seed_spread):
+        size = best_size(Size(2, 1), 900, Costs(seed_seconds, 0.1), Spread(seed_spread, 215), 100, 10**7)
+        assert 600 < (size.seeds - 2) * seed_seconds + (size.all_pairs - 4) * 0.1 <= 900
+        return size.seeds
+
+    assert plan(100, 20) < plan(5, 2) < plan(5, 20) < plan(5, 60)
 
 
 def test_it_warns_when_a_recipe_has_the_judges_games_in_another_file(compare):
@@ -109,6 +208,7 @@ def test_mistakes_show_before_any_training(command):
         (["missing.toml"], 1, "missing.binpack"),
         (["--features", "HalfKAv2_hm"], 2, "games need Chess768 or king buckets"),
         (["--seeds", 1], 2, "seeds: must be"),
+        (["--wdl", "0:1:0"], 2, "wdl must be a share"),
         (["--plot", "plot.doc"], 2, "must end in"),
     ]:
         found, _, error = command("compare", "plain.toml", *arguments, "--judge", "judge.binpack")

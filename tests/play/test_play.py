@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import datapipe as dp
-from datapipe.jobs.play.elo import elo_of_pairs, elo_of_seeds, students_t
+from datapipe.jobs.play.elo import elo_of_pairs, elo_of_seeds, is_decided, students_t
 from tests.play.networks import material_network, random_network
 
 
@@ -188,7 +188,7 @@ def test_students_t_has_its_published_values():
 
 def test_elo_follows_the_score_and_stays_finite_after_a_sweep():
     assert elo_of_pairs([1, 0.5] * 50)[0] == pytest.approx(400 * math.log10(3))
-    for elo, error in (elo_of_pairs([1.0] * 10), elo_of_seeds([[1.0] * 4] * 3)):
+    for elo, error in (elo_of_pairs([1.0] * 10), elo_of_seeds(np.ones((3, 3, 2)))):
         assert 0 < error < elo < 1000
     assert elo_of_pairs([0.0] * 10)[0] == pytest.approx(-elo_of_pairs([1.0] * 10)[0])
 
@@ -201,5 +201,39 @@ def test_errors_cover_the_truth_95_times_in_100():
 
     by_pairs = np.array([elo_of_pairs(match(80)) for _ in range(400)])
     assert 0.92 < np.mean(abs(by_pairs[:, 0] - 80) <= by_pairs[:, 1]) < 0.98
-    by_seeds = np.array([elo_of_seeds([match(elo) for elo in rng.normal(0, 50, 3)]) for _ in range(200)])
-    assert 0.92 < np.mean(abs(by_seeds[:, 0]) <= by_seeds[:, 1]) < 0.995
+
+
+def seeds_scores(rng, truth, seeds, pairs, spread, shared=0.0):
+    """Of two recipes whose networks' strengths have that spread, and so much of their luck in common."""
+    own, other, common = rng.normal(0, spread, (3, seeds))
+    own, other = (luck * math.sqrt(1 - shared) + common * math.sqrt(shared) for luck in (own, other))
+    chances = 1 / (1 + 10 ** (-(truth + own[:, None] - other) / 400))
+    return rng.binomial(2, chances[:, :, None], (seeds, seeds, pairs)) / 2
+
+
+@pytest.mark.parametrize(
+    ("seeds", "pairs", "spread", "shared"),
+    [(2, 75, 30, 0), (3, 34, 0, 0), (3, 34, 15, 0), (3, 34, 50, 0), (12, 8, 30, 0), (12, 8, 50, 0.8), (40, 1, 20, 0)],
+)
+def test_errors_over_seeds_cover_the_truth_and_are_not_much_too_wide(seeds, pairs, spread, shared):
+    rng = np.random.default_rng(1)
+    elos, errors = np.transpose(
+        [elo_of_seeds(seeds_scores(rng, 20, seeds, pairs, spread, shared)) for _ in range(1500)]
+    )
+    assert np.mean(abs(elos - 20) <= errors) > 0.935
+    assert np.median(errors) < 1.3 * students_t(seeds - 1) * elos.std()
+
+
+@pytest.mark.parametrize("truth", [0, 60, 150])
+def test_errors_still_cover_the_truth_when_a_decided_match_stops(truth):
+    rng, covered, stopped = np.random.default_rng(2), 0, 0
+    for _ in range(300):
+        scores = seeds_scores(rng, truth, 30, 1, 15)
+        for seeds in range(2, 31):
+            elo, error = elo_of_seeds(scores[:seeds, :seeds])
+            if is_decided(elo, error, seeds**2):
+                stopped += 1
+                break
+        covered += abs(elo - truth) <= error
+    assert covered >= 0.935 * 300
+    assert stopped == 0 if truth == 0 else stopped > 50

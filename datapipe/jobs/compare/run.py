@@ -3,27 +3,34 @@
 import dataclasses
 import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from datapipe.errors import UsageError, usage_errors
-from datapipe.features.choice import chosen_features
-from datapipe.features.sets import feature_encoder
-from datapipe.files.guard import check_outputs
-from datapipe.files.read import read
 from datapipe.io.paths import PathLike
+from datapipe.jobs.compare.clock import Clock
+from datapipe.jobs.compare.comparison import Comparison
 from datapipe.jobs.compare.judge import Judge
-from datapipe.jobs.compare.options import CompareOptions
-from datapipe.jobs.compare.recipes import compare_recipes, draw
+from datapipe.jobs.compare.networks import Identities, Training, read_for_each_row
+from datapipe.jobs.compare.options import MOST_SEEDS, CompareOptions
+from datapipe.jobs.compare.plot import draw
+from datapipe.jobs.compare.precautions import guard_outputs, warn_of_unreached_stages
+from datapipe.jobs.compare.sizes import SMALLEST, size_for
 from datapipe.jobs.inputs import build_stream
-from datapipe.jobs.options import ReadingOptions
-from datapipe.jobs.play.openings import book_openings, random_openings
-from datapipe.jobs.play.pairs import playable_layout
-from datapipe.options import declared
-from datapipe.plotting import check_plot
-from datapipe.printable import printable
-from datapipe.progress import Meter, ShowProgress
-from datapipe.stream.options import sources_of
+from datapipe.jobs.play.options import MAX_GAMES
+from datapipe.progress import ShowProgress
+from datapipe.stream.recipe import Stream
+from datapipe.training import require_extra
+
+_SEEDS, _GAMES = 3, 600
+
+
+def _at_equal_reading(trainings: Sequence[Training]) -> list[Training]:
+    """Each gets the steps in which it reads as many positions as the first does in its own."""
+    rates = [read_for_each_row(training.stream, training.options.threads) for training in trainings]
+    return [
+        dataclasses.replace(training, steps=max(round(training.steps * rates[0] / rate), 1))
+        for training, rate in zip(trainings, rates, strict=True)
+    ]
 
 
 def _verdict(report: dict[str, Any], first: str) -> str:
@@ -36,32 +43,42 @@ def _verdict(report: dict[str, Any], first: str) -> str:
     return f"{report['recipe']} {strength}; its loss {loss}."
 
 
-def compare(recipes: Sequence[PathLike] = (), *, progress: ShowProgress = None, **keywords: Any) -> dict[str, Any]:
-    """Which recipe trains the stronger network. The keywords are the flags of `datapipe compare`."""
+def compare(
+    recipes: PathLike | Stream | Sequence[PathLike | Stream] = (), *, progress: ShowProgress = None, **keywords: Any
+) -> dict[str, Any]:
+    """Which of some recipes, as files or streams, trains the stronger network. The first is the baseline.
+
+    The keywords are the flags of `datapipe compare`.
+    """
+    require_extra()
     options = CompareOptions.from_keywords(keywords)
-    paths = [*map(os.fspath, recipes), *options.recipe]
-    if not paths or not options.judge:
+    given = [*([recipes] if isinstance(recipes, str | os.PathLike | Stream) else recipes), *options.recipe]
+    if not given:
         raise UsageError("name the recipe files, before --judge")
-    folder = Path(options.out)
-    plot = Path(options.plot or folder / "comparison.png")
-    check_outputs([plot], (), force=True, makes_folder=plot.parent == folder)
-    with usage_errors(), Meter(progress, len(paths) * options.seeds, " networks") as meter:
-        check_plot(plot)
-        features = chosen_features(options.features, options.king_buckets, options.mirrored) or "Chess768"
-        if playable_layout(features) is None:
-            raise ValueError(f"games need Chess768 or king buckets as inputs, not {feature_encoder(features).name}")
-        options = dataclasses.replace(options, features=features)
+    names = [f"recipe {number}" if isinstance(one, Stream) else os.fspath(one) for number, one in enumerate(given, 1)]
+    size, plot = size_for(options.seeds or _SEEDS, options.games or _GAMES), options.plot_path("comparison.png")
+    with Clock(options.minutes, progress, 2 * size.all_pairs * (len(given) - 1)) as clock, usage_errors():
         changes = {} if options.where is None else {"where": options.where}
-        streams = [(path, build_stream(None, {"recipe": path, **changes}, {})) for path in paths]
-        reading = {one.name: getattr(options, one.name) for one in declared(ReadingOptions)}
-        judge = Judge(sources_of(build_stream(options.judge, reading, {}))[0], options.on_error, options.threads)
-        pairs = options.seeds * options.pairs_per_seed
-        openings = random_openings(pairs, options.seed)
-        if options.openings:
-            blocks = read(options.openings, threads=options.threads)
-            openings = book_openings(blocks, ", ".join(options.openings), pairs, options.seed)
-        reports = compare_recipes(streams, judge, openings, options, folder, lambda: meter.advance(1))
+        streams = [build_stream(None, {"recipe": recipe, **changes}, {}) for recipe in given]
+        guard_outputs([plot], list(zip(given, streams, strict=True)), options)
+        judge = Judge(streams, options)
+        trainings = [Training.of(judge.kept_out_of(stream), options) for stream in streams]
+        if options.equal == "read":
+            trainings = _at_equal_reading(trainings)
+        comparison = Comparison(trainings, Identities(options.threads), judge, clock)
+        overlaps = [judge.overlap(name, stream) for name, stream in zip(names, streams, strict=True)]
+        for name, training in zip(names, trainings, strict=True):
+            warn_of_unreached_stages(name, training)
+        if options.minutes is None:
+            comparison.run_to(size)
+        else:
+            network_seconds = clock.seconds / (SMALLEST.seeds * len(given))
+            comparison.run_while_time_is_left(network_seconds, options.seeds or MOST_SEEDS, options.games or MAX_GAMES)
+    reports = [
+        {"recipe": name, "judge_overlap": overlap, **report}
+        for name, overlap, report in zip(names, overlaps, comparison.reports(), strict=True)
+    ]
     for number, report in enumerate(reports):
-        report["verdict"] = _verdict(report, paths[0]) if number else f"{paths[0]} is the baseline."
-    draw(reports, [printable(path) for path in paths], plot)
-    return {"recipes": reports, "judge_positions": sum(map(len, judge.batches)), "plot": str(plot)}
+        report["verdict"] = _verdict(report, names[0]) if number else f"{names[0]} is the baseline."
+    draw(reports, plot)
+    return {"recipes": reports, "judge_positions": judge.positions, "plot": str(plot)}

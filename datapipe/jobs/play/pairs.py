@@ -45,6 +45,14 @@ def load_weights(path: PathLike, stated: NetworkOptions | None = None) -> Weight
     return Weights(*arrays, king_table(layout), description.qa, description.qb, float(description.scale))
 
 
+class Pairing(NamedTuple):
+    """Two networks, and the opening that they play with both colours."""
+
+    first: Weights
+    second: Weights
+    opening: Opening
+
+
 class Pair(NamedTuple):
     """The first network has White in the first game."""
 
@@ -56,18 +64,22 @@ class Pair(NamedTuple):
         """The first network's."""
         return self.first.white_points, 1 - self.second.white_points
 
+    @property
+    def score(self) -> float:
+        """The first network's share of the points."""
+        return sum(self.points) / 2
 
-def _play_pair(first: Weights, second: Weights, opening: Opening, nodes: int) -> Pair:
+
+def _play_pair(pairing: Pairing, nodes: int) -> Pair:
+    first, second, opening = pairing
     return Pair(play_game(first, second, opening, nodes), play_game(second, first, opening, nodes))
 
 
-def play_pairs(
-    first: Weights, second: Weights, openings: Iterable[Opening], nodes: int, threads: int | None = None
-) -> Iterator[Pair]:
-    """In the order of the openings. A game depends on nothing but the networks, its opening and the nodes."""
+def play_pairs(pairings: Iterable[Pairing], nodes: int, threads: int | None = None) -> Iterator[Pair]:
+    """In the order of the pairings. A game depends on nothing but the networks, its opening and the nodes."""
     compile_game()
     with ThreadPool(thread_count(threads)) as workers:
-        jobs = (functools.partial(_play_pair, first, second, opening, nodes) for opening in openings)
+        jobs = (functools.partial(_play_pair, pairing, nodes) for pairing in pairings)
         yield from workers.in_order(jobs, ahead=8 * workers.threads)  # Games differ much in length.
 
 
@@ -81,7 +93,7 @@ class Results:
         self._plies = self._nodes = 0
 
     def add(self, pair: Pair) -> None:
-        self.pair_scores.append(sum(pair.points) / 2)
+        self.pair_scores.append(pair.score)
         self._points.update(pair.points)
         for game in pair:
             self._endings[game.ending] += 1

@@ -15,7 +15,7 @@ from datapipe.jobs.inputs import files_read, filtered_sources, one_stage_of
 from datapipe.jobs.play.game import Opening
 from datapipe.jobs.play.openings import RANDOM_PLIES, book_openings, random_openings
 from datapipe.jobs.play.options import PlayOptions
-from datapipe.jobs.play.pairs import Results, load_weights, network_files, play_pairs
+from datapipe.jobs.play.pairs import Pairing, Results, load_weights, network_files, play_pairs
 from datapipe.jobs.play.pgn import game_text
 from datapipe.printable import printable
 from datapipe.progress import Meter, ShowProgress
@@ -45,7 +45,8 @@ def play(a: PathLike, b: PathLike, *, progress: ShowProgress = None, **keywords:
             writer = options.out and cleanup.enter_context(Writer(options.out, lossy=options.lossy, threads=1))
         pgn = options.pgn and cleanup.enter_context(whole_file(options.pgn))
         meter = cleanup.enter_context(Meter(progress, 2 * len(openings), " games"))
-        for number, pair in enumerate(play_pairs(first, second, openings, options.nodes, options.threads), 1):
+        pairings = (Pairing(first, second, opening) for opening in openings)
+        for number, pair in enumerate(play_pairs(pairings, options.nodes, options.threads), 1):
             results.add(pair)
             if pgn:
                 pgn.write(game_text(pair.first, names[0], names[1], f"{number}.1").encode())
