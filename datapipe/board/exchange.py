@@ -59,7 +59,7 @@ def static_exchange(board: Board, move: int) -> int:
     # By stopping at its best moment, the mover is sure of `lowest`, and the opponent holds it to `highest`.
     lowest, highest, side = -_UNBOUNDED, _UNBOUNDED, board.turn ^ 1
     while True:
-        gain_if_stopped = int(min(max(gain, lowest), highest))
+        gain_if_stopped = min(max(int(gain), lowest), highest)
         piece_type, taker = _least_valuable(board, _attackers(board, square, standing) & pieces_of(board, side))
         standing ^= taker
         if not taker or (piece_type == KING and _attackers(board, square, standing) & pieces_of(board, side ^ 1)):
