@@ -31,15 +31,18 @@ from datapipe.formats.lanes.state import (
     LANE_SALT,
     LANE_SPAN,
     MOVE,
+    MOVE_END,
+    MOVE_START,
     OCCUPIED,
     OWN,
     PIECE,
     REACH_TABLE,
+    WORD,
 )
 from datapipe.formats.spans import LIMIT, READ
 from datapipe.jit.bits import lowest_bit, shr, swap_bytes
 from datapipe.jit.compile import ByteArray, Int64Array, Int64Table, Word, inline, routine
-from datapipe.jit.memory import load8, load64, load_half, load_halves, store_halves
+from datapipe.jit.memory import load8, load64, load_half, load_halves, store64, store_halves
 from datapipe.jit.vectors import HALVES, LANES, lane_bits, where
 
 BITS_A_ROW = (10, 5)
@@ -98,13 +101,23 @@ def _note_bits(state: Int64Array, lane: int, move: int, word: int, left: int) ->
 
 
 @inline
-def _read_plain_move(data: ByteArray, state: Int64Array, tile: Int64Array, at: int, lane: int, table: int) -> None:
-    origin, word, left = _read_origin(data, state, lane)
-    piece = moving_piece(state, tile, at, lane, origin)
-    targets = piece_reach(table, piece, load64(state, OCCUPIED + lane), load64(state, OWN + lane))
-    destination, left = read_choice(targets, word, left)
-    note_move(state, lane, piece, origin, destination)
-    _note_bits(state, lane, make_move(origin, destination, PLAIN, 0), word, left)
+def _read_plain_moves(data: ByteArray, state: Int64Array, tile: Int64Array, at: int) -> None:
+    """Each step waits for the last. In three short loops the processor overlaps many lanes; in one it could not."""
+    table = load64(state, REACH_TABLE)
+    for lane in range(LANES):
+        origin, word, left = _read_origin(data, state, lane)
+        store_halves(state, PIECE + lane, moving_piece(state, tile, at, lane, origin))
+        store64(state, WORD + lane, word)
+        store_halves(state, BITS_LEFT + lane, left)
+    for lane in range(LANES):
+        piece, blockers = load_half(state, PIECE + lane), load64(state, OCCUPIED + lane)
+        store64(state, MOVE_END + lane, piece_reach(table, piece, blockers, load64(state, OWN + lane)))
+        store64(state, MOVE_START + lane, 1 << (piece & 63))
+    for lane in range(LANES):
+        word, origin = load64(state, WORD + lane), load_half(state, PIECE + lane) & 127
+        destination, left = read_choice(load64(state, MOVE_END + lane), word, load_half(state, BITS_LEFT + lane))
+        store64(state, MOVE_END + lane, 1 << (destination & 63))
+        _note_bits(state, lane, make_move(origin, destination, PLAIN, 0), word, left)
 
 
 @inline
@@ -144,9 +157,8 @@ def _read_scores(state: Int64Array, first: int, tile: Int64Array, at: int) -> No
 
 @inline
 def _read_plies(data: ByteArray, spans: Int64Table, state: Int64Array, tile: Int64Array, at: int) -> int:
-    table, going_on, unusual = load64(state, REACH_TABLE), 0, 0
-    for lane in range(LANES):
-        _read_plain_move(data, state, tile, at, lane, table)
+    going_on, unusual = 0, 0
+    _read_plain_moves(data, state, tile, at)
     for first in range(0, LANES, HALVES):
         piece, rights = load_halves(state, PIECE + first), load_halves(tile, RIGHTS_AND_FLAGS + at + first)
         going_on |= lane_bits(load_halves(state, FOLLOWERS + first) > 0) << first

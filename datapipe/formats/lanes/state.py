@@ -14,7 +14,8 @@ from datapipe.jit.vectors import LANES
     LANE_HASH,
     LANE_SPAN,
     CHAIN,  # Where the lane's chain began.
-) = range(0, 8 * LANES, LANES)
+    WORD,  # The eight bytes at the cursor.
+) = range(0, 9 * LANES, LANES)
 # The columns of 32 bits, whose offsets count halves of words.
 (
     PIECE,  # The `piece_on_square` that moves.
@@ -28,7 +29,7 @@ from datapipe.jit.vectors import LANES
     MOVE,
     BITS,
     BITS_LEFT,
-) = range(16 * LANES, 27 * LANES, LANES)
+) = range(18 * LANES, 29 * LANES, LANES)
 (
     FAULT,
     BUSY,  # A bit for each lane that holds a row.
@@ -37,7 +38,7 @@ from datapipe.jit.vectors import LANES
     NEXT_GAME,  # The line in which the next game is listed, or 0 if games are not listed.
     REACH_TABLE,  # Read from here, its address stays in one register. As a constant it would be built for each use.
     _WORDS,
-) = range(14 * LANES, 14 * LANES + 7)
+) = range(15 * LANES, 15 * LANES + 7)
 
 
 def new_state() -> Int64Array:

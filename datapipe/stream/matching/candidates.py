@@ -8,8 +8,9 @@ from datapipe.sampling.thinning import ALL, count_candidates, cutoffs_for
 from datapipe.stream.reading.feed import TaskResult
 from datapipe.stream.reading.rule_filter import RuleFilter
 
-_MARGIN = 1.15  # The next buffers' quotas may be so much higher without a task being read twice.
-_DECAY = 0.95  # A cutoff that was needed once falls by this factor with each buffer.
+# Storing a row in vain costs far less than reading a task twice, so the forecast is generous and falls slowly.
+_MARGIN, _SPARE = 1.25, 16
+_DECAY = 0.995  # With each buffer.
 
 
 class Thinner:
@@ -29,8 +30,8 @@ class Thinner:
         cutoffs = cutoffs_for(quotas, have)
         # A bin with few rows now may need them all next time, and storing them costs little.
         needed = np.maximum(cutoffs, cutoffs_for(np.ones_like(have), have))
-        self._forecast = np.minimum(np.maximum(_MARGIN * needed, _DECAY * self._forecast), ALL)
-        self._rule_filter.cutoffs = np.ceil(self._forecast).astype(np.int64)
+        self._forecast = np.maximum(_MARGIN * needed + _SPARE, _DECAY * self._forecast)
+        self._rule_filter.cutoffs = np.minimum(self._forecast, ALL).astype(np.int64)
 
         counts = self._count(tasks, cutoffs)
         if (lacking := counts.sum(axis=0) < np.minimum(quotas, have)).any():
