@@ -84,7 +84,8 @@ class Options:
     """
 
     def __post_init__(self) -> None:
-        for one in declared(type(self)):
+        options: type = type(self)
+        for one in declared(options):
             object.__setattr__(self, one.name, one.checked(getattr(self, one.name), one.name))
 
 
@@ -95,7 +96,8 @@ class CommandOptions(Options):
 
     @classmethod
     def from_keywords(cls, keywords: Mapping[str, Any]) -> Self:
-        defaults = {one.name: one.default for one in declared(cls)}
+        options: type = cls
+        defaults = {one.name: one.default for one in declared(options)}
         for name in keywords:
             if name not in defaults:
                 raise TypeError(f"there is no option {name!r}{checks.suggestion(name, defaults)}")

@@ -15,11 +15,8 @@ _OPTIONAL |= {"scipy", "sklearn", "statsmodels", "xgboost", "pandas", "build", "
 _OPTIONAL |= {"huggingface_hub", "s3fs", "boto3", "moto", "flask", "werkzeug", "trustme"}  # Services.
 _MISSING = {name for name in _OPTIONAL if importlib.util.find_spec(name) is None}  # A test may hide one that is there.
 
-_EXTRA_IS_MISSING = (
-    "training needs PyTorch",
-    "tuning needs Optuna",
-    "Parquet needs pyarrow",
-)  # How the package's own errors begin.
+# How the package's own errors begin.
+_EXTRA_IS_MISSING = ("training needs PyTorch", "tuning needs Optuna", "Parquet needs pyarrow")
 
 NOT_FOUND = "" if os.name == "nt" else "No such file"  # Windows and Wine each have words of their own for it.
 ESCAPE = "\x9b" if os.name == "nt" else "\x1b"  # Both start a terminal's command. Windows bans the second in names.

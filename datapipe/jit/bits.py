@@ -134,9 +134,22 @@ def _find_nth_bit(word: int, n: int) -> int:
 
 
 @inline
+def _find_nth_bit_alone(word: int, n: int) -> int:
+    number = _find_nth_bit(word, n)
+    return int(where(number < 64, 1 << (number & 63), 0))
+
+
+@inline
+def _deposit_nth_bit_alone(word: int, n: int) -> int:
+    return int(pdep(1 << n, word))
+
+
+@inline
 def _deposit_nth_bit(word: int, n: int) -> int:
-    return int(lowest_bit(pdep(1 << n, word)))
+    return int(lowest_bit(_deposit_nth_bit_alone(word, n)))
 
 
 nth_bit = _deposit_nth_bit if FAST_PEXT else _find_nth_bit
 """The number of an int64's n-th set bit, for n from 0 to 63; or 64 if it has too few."""
+nth_bit_alone = _deposit_nth_bit_alone if FAST_PEXT else _find_nth_bit_alone
+"""The int64 with only that bit left, or 0."""

@@ -147,6 +147,19 @@ def test_a_game_may_not_leave_its_king_in_check(files):
             files.decode("viri", viri_game([Entry(fen, move, 0, 0, 0)]))
 
 
+def test_an_impossible_move_is_quoted_with_its_position(files):
+    first, second = "4k3/8/8/8/8/8/4B3/4K3 w - - 3 9", "4k3/8/8/8/8/3B4/8/4K3 b - - 4 9"
+    game = [Entry(first, "e2d3", 0, 16, 0), Entry(second, "e8e7", 0, 17, 0)]
+    to_e6 = {  # Where the second move is, and the move e8e6 in that format.
+        "viri": (game, 36, (chess.E8 | chess.E6 << 6).to_bytes(2, "little")),
+        "bin": (game, 74, (chess.E8 << 6 | chess.E6).to_bytes(2, "little")),
+        "binpack": (game[1:], 32, (chess.E8 << 8 | chess.E6 << 2).to_bytes(2, "big")),
+    }
+    for suffix, (entries, at, move) in to_e6.items():
+        with pytest.raises(dp.DataError, match=f"impossible move:? e8e6 in {second}"):
+            files.decode(suffix, patched(files.encode(suffix, entries), at, move))
+
+
 def test_other_writers_habits_are_accepted(files):
     after = Entry("4k3/8/8/8/4P3/8/8/4K3 b - - 0 1", "e8e7", 0, 1, 0)
     record, game = marlin_record(after), viri_game([after])

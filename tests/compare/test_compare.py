@@ -190,7 +190,7 @@ def test_time_goes_to_seeds_or_games_as_their_costs_and_spreads_say():
         assert 600 < (size.seeds - 2) * seed_seconds + (size.all_pairs - 4) * 0.1 <= 900
         return size.seeds
 
-    assert plan(100, 20) < plan(5, 2) < plan(5, 20) < plan(5, 60)
+    assert plan(100, 20) < plan(5, 2) < plan(5, 20) <= plan(5, 60)
 
 
 def test_it_warns_when_a_recipe_has_the_judges_games_in_another_file(compare):

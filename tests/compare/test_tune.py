@@ -87,7 +87,7 @@ def test_trials_run_on_ray_and_a_candidate_without_rows_is_dropped():
         ('skip = "check"', "skip.capture=True", [True], {"skip": "check,capture"}),
         ("", "match = none, uniform", ["none", "uniform"], {"match": "uniform"}),
         ("", "match.tolerance=0..1", [n / 10 for n in range(11)], {"match": dp.Match(tolerance=1)}),
-        ("", "where=,ply in (1, 2)", ["", "ply in (1, 2)"], {"where": "ply in (1, 2)"}),
+        ("", "where=,min(ply, 9) > 8", ["", "min(ply, 9) > 8"], {"where": "min(ply, 9) > 8"}),
         ("", "match.target.spline.2=.5", [0.5], {"match": dp.Match(target=spline_target([0, 0.5, 1, 1, 0.75]))}),
         ("", "sources.2.weight=3", [3], {"paths": {"games.binpack": 1, "copy.binpack": 3}}),
         (

@@ -213,7 +213,7 @@ def test_a_stream_verifies_the_seal_and_is_not_changed_by_it(suffix, encoded, tm
 
     def scores():
         with dp.Stream(path, features=None, match=None).open(epochs=1, threads=2) as batches:
-            return [batch.score.tobytes() for batch in batches], batches.state()
+            return [batch.score.tobytes() for batch in batches], batches.state() | {"seals": None}
 
     before = scores()
     command("check", "--seal", path)

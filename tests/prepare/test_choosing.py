@@ -142,7 +142,7 @@ def test_each_kind_of_misfit_can_be_left_out_and_is_counted(tmp_path, suffix, un
     )
     assert entries_of(dp.read(tmp_path / f"out.{suffix}")) == EACH_GAME[1]
     with pytest.warns(dp.DataWarning, match=f"no position was written: position {trait} dropped"):
-        dp.write(tmp_path / f"out.{suffix}", given[: len(unfit)], drop_unfit=True)
+        dp.write(tmp_path / f"empty.{suffix}", given[: len(unfit)], drop_unfit=True)
 
 
 @pytest.mark.filterwarnings("always::datapipe.errors.DataWarning")

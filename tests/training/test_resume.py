@@ -102,9 +102,10 @@ def test_sigterm_saves_a_checkpoint_at_once_in_every_mode(tmp_path, clients, nam
         if step >= 3:
             signal.raise_signal(signal.SIGTERM)  # Again and again, as some schedulers do.
 
+    handler = signal.signal(signal.SIGTERM, signal.SIG_DFL)  # Another test's cluster may have left one of Ray's.
     with pytest.raises(SystemExit) as stop:
         run("stopped", progress=terminate)
-    assert (stop.value.code, signal.getsignal(signal.SIGTERM)) == (143, signal.SIG_DFL)
+    assert (stop.value.code, signal.signal(signal.SIGTERM, handler)) == (143, signal.SIG_DFL)
     assert 3 <= load_checkpoint(tmp_path / "stopped").run["metrics"][-1]["step"] == stop.value.report["steps"] <= 5
     resumed, whole = run("stopped", resume=True), run("whole")
     assert resumed["positions"] == whole["positions"]

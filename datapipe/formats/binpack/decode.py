@@ -6,12 +6,13 @@ from typing import Self
 
 import numpy as np
 
+from datapipe.board.messages import move_and_fen
 from datapipe.board.record import ROW_WORDS, Rows
 from datapipe.board.tile import new_tile
 from datapipe.formats.base import Decoded, take_rows
 from datapipe.formats.binpack.guesses import carry_suspicion, guess_cuts, repair_cuts
 from datapipe.formats.binpack.plies import BITS_A_ROW, fill_tile, open_spans
-from datapipe.formats.binpack.stem import CAUSES, STEM_BYTES
+from datapipe.formats.binpack.stem import BAD_MOVE, CAUSES, STEM_BYTES
 from datapipe.formats.lanes.chains import sort_tile, spans_fit
 from datapipe.formats.lanes.state import new_state
 from datapipe.formats.spans import (
@@ -89,12 +90,14 @@ class Chunks(Segment):
 
     def repair(self, spans: Int64Table) -> list[Fault]:
         """As `prove`, for spans that are known not to fit."""
-        repair_cuts(self.data, spans, new_state(), new_tile())
+        stems = np.empty((len(spans), ROW_WORDS), np.int64)
+        repair_cuts(self.data, spans, new_state(), new_tile(), stems)
         faults, first = [], 0
         for last in np.flatnonzero(spans[:, NEXT_PLY] == NO_GUESS).tolist():
             if status := spans[last, STATUS]:
                 start, stop, chain = (self.offset + int(at) for at in (spans[first, START], *spans[last, [LIMIT, END]]))
-                cause = f"damaged chunk: {CAUSES[status]} (the chain at offset {chain})"
+                move = f": {move_and_fen(stems, last)}" if status == BAD_MOVE else ""
+                cause = f"damaged chunk: {CAUSES[status]}{move} (the chain at offset {chain})"
                 faults.append(Fault(start - HEADER_BYTES, stop, cause))
                 damaged = spans[first : last + 1]
                 damaged[:, STOP], damaged[:, NEXT_PLY] = damaged[:, START], NO_GUESS

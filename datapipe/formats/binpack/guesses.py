@@ -7,9 +7,17 @@ where the next was guessed to begin proves that guess.
 """
 
 from datapipe.board.order import NO_SUSPICION
-from datapipe.board.record import NO_SCORE
+from datapipe.board.record import NO_SCORE, Rows, store_row
 from datapipe.formats.binpack.plies import fill_tile, open_spans
-from datapipe.formats.binpack.stem import STEM_BYTES, guess_stem, stem_followers, stem_ply, stem_score
+from datapipe.formats.binpack.stem import (
+    BAD_MOVE,
+    STEM_BYTES,
+    guess_stem,
+    read_stem,
+    stem_followers,
+    stem_ply,
+    stem_score,
+)
 from datapipe.formats.lanes.chains import guess_holds
 from datapipe.formats.lanes.state import CHAIN, FAULT
 from datapipe.formats.spans import (
@@ -92,11 +100,11 @@ def carry_suspicion(data: ByteArray, spans: Int64Table) -> bool:
 
 
 @kernel
-def repair_cuts(data: ByteArray, spans: Int64Table, state: Int64Array, tile: Int64Array) -> None:
+def repair_cuts(data: ByteArray, spans: Int64Table, state: Int64Array, tile: Int64Array, stems: Rows) -> None:
     """Decode one span after another, and so find out which cuts are wrong and which chunks are damaged.
 
     A span that ends at a wrong cut becomes empty, and its chains go to the next. The last span of a damaged chunk gets
-    a STATUS, with the offset of the bad chain in END.
+    a STATUS, with the offset of the bad chain in END. If that is BAD_MOVE, the span's row of `stems` gets the stem.
     """
     opens_chunk, true_cut, cut_suspicion, reached, suspicion, status = True, 0, 0, 0, 0, 0
     for number in range(len(spans)):
@@ -114,6 +122,9 @@ def repair_cuts(data: ByteArray, spans: Int64Table, state: Int64Array, tile: Int
             reached, holds = state[CHAIN] if status else span[END], status == 0 and guess_holds(span)
         span[START], span[SUSPICION], span[END], span[END_SUSPICION] = true_cut, cut_suspicion, reached, suspicion
         span[STATUS] = status if opens_chunk else 0
+        if span[STATUS] == BAD_MOVE:
+            _, board, label, _ = read_stem(data, reached)
+            store_row(stems, number, board, label)
         if holds:
             true_cut, cut_suspicion = reached, suspicion
         elif not opens_chunk:

@@ -1,4 +1,7 @@
-"""The fields of one ply in a chain's bit stream, whose bits come from the top of each byte down."""
+"""The fields of one ply in a chain's bit stream, whose bits come from the top of each byte down.
+
+A ply has at most 29 bits, so it is read from the top of a number that holds the next 32.
+"""
 
 import numpy as np
 
@@ -6,7 +9,7 @@ from datapipe.board.geometry import BACK_RANKS
 from datapipe.board.moves import CASTLING, EN_PASSANT, PLAIN, PROMOTION, destinations, make_move
 from datapipe.board.record import KING, Board, occupied, pieces_of, type_at
 from datapipe.formats.binpack.stem import unfold
-from datapipe.jit.bits import nth_bit, popcount, shr
+from datapipe.jit.bits import nth_bit, nth_bit_alone, popcount, shr
 from datapipe.jit.compile import Word, inline
 from datapipe.jit.memory import load8
 from datapipe.jit.vectors import where
@@ -24,27 +27,20 @@ def field_width(choices: int) -> int:
 
 
 @inline
-def _read_field(choices: int, word: int, left: int) -> tuple[int, int]:
-    """The field that picks one of so many choices, from the lowest `left` bits of a word; and the new `left`."""
-    width = field_width(choices)
-    return shr(word, left - width) & (1 << width) - 1, left - width
+def read_choice(squares: int, bits: int) -> tuple[int, int]:
+    """The square that the next field picks, as a bitboard that is empty if there are too few; and the field's width."""
+    width = field_width(popcount(squares))
+    return nth_bit_alone(squares, shr(bits << width, 32)), width
 
 
 @inline
-def read_choice(squares: int, word: int, left: int) -> tuple[int, int]:
-    """The square of a bitboard that the next bits pick, or 64 if it has too few; and the bits then left."""
-    number, left = _read_field(popcount(squares), word, left)
-    return nth_bit(squares, number), left
-
-
-@inline
-def read_unusual(board: Board, origin: int, word: int, left: int) -> tuple[int, int]:
-    """The move of a piece that might promote, castle or take en passant, and the bits then left."""
+def read_unusual(board: Board, origin: int, bits: int) -> tuple[int, int]:
+    """The move of a piece that might promote, castle or take en passant, and the width of its destination's field."""
     targets, is_king = destinations(board, origin), type_at(board, origin) == KING
     rooks = board.castling & pieces_of(board, board.turn) if is_king else 0
     steps, promotes = popcount(targets), not is_king and targets & BACK_RANKS != 0
-    choice, left = _read_field(steps << 2 if promotes else steps + popcount(rooks), word, left)
-    kind, promotion = PLAIN, 0
+    width = field_width(steps << 2 if promotes else steps + popcount(rooks))
+    choice, kind, promotion = shr(bits << width, 32), PLAIN, 0
     if promotes:
         destination, kind, promotion = nth_bit(targets, choice >> 2), PROMOTION, choice & 3
     elif choice < steps:
@@ -55,7 +51,7 @@ def read_unusual(board: Board, origin: int, word: int, left: int) -> tuple[int, 
         start, end = 1 << origin, 1 << (destination & 63)
         between = end - (start << 1) if destination > origin else start - (end << 1)
         destination = 64 if between & occupied(board) else destination
-    return make_move(origin, destination, kind, promotion) if destination < 64 else NO_SUCH_MOVE, left
+    return make_move(origin, destination, kind, promotion) if destination < 64 else NO_SUCH_MOVE, width
 
 
 @inline

@@ -3,7 +3,7 @@
 A move is read lane by lane, since it takes tables and the n-th bit of a bitboard. Its score is read in vectors.
 """
 
-from datapipe.board.moves import PLAIN, destination_of, make_move
+from datapipe.board.moves import destination_of
 from datapipe.board.order import FIRST_MOVE_PLY, is_new_game
 from datapipe.board.reach import is_king, is_pawn, piece_reach
 from datapipe.board.record import FLAGS_SHIFT, WHITE, Label
@@ -19,12 +19,12 @@ from datapipe.board.tile import (
 from datapipe.formats.binpack.movetext import NO_SUCH_MOVE, read_choice, read_score, read_unusual
 from datapipe.formats.binpack.stem import BAD_MOVETEXT, BAD_PADDING, OVERRUN, STEM_BYTES, read_stem
 from datapipe.formats.lanes.chains import ChainFormat, chain_decoder
-from datapipe.formats.lanes.play import moving_piece, note_move, start_chain
+from datapipe.formats.lanes.play import moving_piece, start_chain
 from datapipe.formats.lanes.state import (
     BITS,
-    BITS_LEFT,
     CHAIN,
     CURSOR,
+    DESTINATION_WIDTH,
     FAULT,
     FOLLOWERS,
     LANE_LIMIT,
@@ -34,10 +34,10 @@ from datapipe.formats.lanes.state import (
     MOVE_END,
     MOVE_START,
     OCCUPIED,
+    ORIGIN_WIDTH,
     OWN,
     PIECE,
     REACH_TABLE,
-    WORD,
 )
 from datapipe.formats.spans import LIMIT, READ
 from datapipe.jit.bits import lowest_bit, shr, swap_bytes
@@ -85,39 +85,25 @@ def _starts_game(data: ByteArray, spans: Int64Table, state: Int64Array, tile: In
 
 
 @inline
-def _read_origin(data: ByteArray, state: Int64Array, lane: int) -> tuple[int, int, int]:
-    """The origin, the eight bytes at the lane's cursor, and how many of their bits are then left."""
-    cursor = load_half(state, CURSOR + lane)
-    word = swap_bytes(load64(data, shr(cursor, 3)))
-    origin, left = read_choice(load64(state, OWN + lane), word, 64 - (cursor & 7))
-    return origin, word, left
-
-
-@inline
-def _note_bits(state: Int64Array, lane: int, move: int, word: int, left: int) -> None:
-    store_halves(state, MOVE + lane, move)
-    store_halves(state, BITS + lane, shr(word, left - 32))
-    store_halves(state, BITS_LEFT + lane, left)
-
-
-@inline
 def _read_plain_moves(data: ByteArray, state: Int64Array, tile: Int64Array, at: int) -> None:
     """Each step waits for the last. In three short loops the processor overlaps many lanes; in one it could not."""
     table = load64(state, REACH_TABLE)
     for lane in range(LANES):
-        origin, word, left = _read_origin(data, state, lane)
-        store_halves(state, PIECE + lane, moving_piece(state, tile, at, lane, origin))
-        store64(state, WORD + lane, word)
-        store_halves(state, BITS_LEFT + lane, left)
+        cursor = load_half(state, CURSOR + lane)
+        bits = shr(swap_bytes(load64(data, shr(cursor, 3))) << (cursor & 7), 32)
+        start, width = read_choice(load64(state, OWN + lane), bits)
+        store64(state, MOVE_START + lane, start)
+        store_halves(state, PIECE + lane, moving_piece(state, tile, at, lane, lowest_bit(start)))
+        store_halves(state, BITS + lane, bits << width)
+        store_halves(state, ORIGIN_WIDTH + lane, width)
     for lane in range(LANES):
         piece, blockers = load_half(state, PIECE + lane), load64(state, OCCUPIED + lane)
         store64(state, MOVE_END + lane, piece_reach(table, piece, blockers, load64(state, OWN + lane)))
-        store64(state, MOVE_START + lane, 1 << (piece & 63))
     for lane in range(LANES):
-        word, origin = load64(state, WORD + lane), load_half(state, PIECE + lane) & 127
-        destination, left = read_choice(load64(state, MOVE_END + lane), word, load_half(state, BITS_LEFT + lane))
-        store64(state, MOVE_END + lane, 1 << (destination & 63))
-        _note_bits(state, lane, make_move(origin, destination, PLAIN, 0), word, left)
+        end, width = read_choice(load64(state, MOVE_END + lane), load_half(state, BITS + lane))
+        store64(state, MOVE_END + lane, end)
+        store_halves(state, MOVE + lane, lowest_bit(end))
+        store_halves(state, DESTINATION_WIDTH + lane, width)
 
 
 @inline
@@ -130,22 +116,24 @@ def _may_not_be_plain(piece: Word, rights: Word) -> Word:
 
 
 @routine
-def _read_move_again(data: ByteArray, state: Int64Array, tile: Int64Array, at: int) -> None:
+def _read_move_again(state: Int64Array, tile: Int64Array, at: int) -> None:
     lane = at & LANES - 1
-    origin, word, left = _read_origin(data, state, lane)
+    origin = lowest_bit(load64(state, MOVE_START + lane))
     if origin < 64:
-        move, left = read_unusual(tile_board(tile, at), origin, word, left)
-        note_move(state, lane, load_half(state, PIECE + lane), origin, destination_of(move))
-        _note_bits(state, lane, move, word, left)
+        move, width = read_unusual(tile_board(tile, at), origin, load_half(state, BITS + lane))
+        store64(state, MOVE_END + lane, 1 << destination_of(move))
+        store_halves(state, MOVE + lane, shr(move, 6))
+        store_halves(state, DESTINATION_WIDTH + lane, width)
 
 
 @inline
 def _read_scores(state: Int64Array, first: int, tile: Int64Array, at: int) -> None:
     """Finish some lanes' plies, and check them where their chains go on."""
-    move, cursor = load_halves(state, MOVE + first), load_halves(state, CURSOR + first)
+    move = load_halves(state, PIECE + first) & 63 | load_halves(state, MOVE + first) << 6
+    cursor, destination_width = load_halves(state, CURSOR + first), load_halves(state, DESTINATION_WIDTH + first)
     followers, previous = load_halves(state, FOLLOWERS + first), load_halves(tile, SCORE_AND_MOVE + at - LANES)
-    score, score_width, runs_on = read_score(load_halves(state, BITS + first), previous)
-    cursor = where(followers > 0, (cursor & ~7) + 64 - load_halves(state, BITS_LEFT + first) + score_width, cursor)
+    score, score_width, runs_on = read_score(load_halves(state, BITS + first) << destination_width, previous)
+    cursor += where(followers > 0, load_halves(state, ORIGIN_WIDTH + first) + destination_width + score_width, 0)
     store_halves(tile, SCORE_AND_MOVE + at, score | move << 16)
     store_halves(tile, PLACE + at, cursor + load_halves(state, LANE_SALT + first))
     store_halves(state, CURSOR + first, cursor)
@@ -165,7 +153,7 @@ def _read_plies(data: ByteArray, spans: Int64Table, state: Int64Array, tile: Int
         unusual |= lane_bits(_may_not_be_plain(piece, rights)) << first
     unusual &= going_on
     while unusual:
-        _read_move_again(data, state, tile, at + lowest_bit(unusual))
+        _read_move_again(state, tile, at + lowest_bit(unusual))
         unusual &= unusual - 1
     for first in range(0, LANES, HALVES):
         _read_scores(state, first, tile, at + first)

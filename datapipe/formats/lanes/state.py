@@ -14,8 +14,7 @@ from datapipe.jit.vectors import LANES
     LANE_HASH,
     LANE_SPAN,
     CHAIN,  # Where the lane's chain began.
-    WORD,  # The eight bytes at the cursor.
-) = range(0, 9 * LANES, LANES)
+) = range(0, 8 * LANES, LANES)
 # The columns of 32 bits, whose offsets count halves of words.
 (
     PIECE,  # The `piece_on_square` that moves.
@@ -26,10 +25,11 @@ from datapipe.jit.vectors import LANES
     LANE_LIMIT,  # The LIMIT of the lane's span, in that unit.
     FOLLOWERS,  # The rows that the chain still has, in a format that says so.
     EFFECTS,  # The rest go from one loop of a ply to the next.
-    MOVE,
-    BITS,
-    BITS_LEFT,
-) = range(18 * LANES, 29 * LANES, LANES)
+    MOVE,  # In a binpack, the move without its origin.
+    BITS,  # What follows the origin there,
+    ORIGIN_WIDTH,  # and the bits that the two fields of the move take.
+    DESTINATION_WIDTH,
+) = range(16 * LANES, 28 * LANES, LANES)
 (
     FAULT,
     BUSY,  # A bit for each lane that holds a row.
@@ -38,7 +38,7 @@ from datapipe.jit.vectors import LANES
     NEXT_GAME,  # The line in which the next game is listed, or 0 if games are not listed.
     REACH_TABLE,  # Read from here, its address stays in one register. As a constant it would be built for each use.
     _WORDS,
-) = range(15 * LANES, 15 * LANES + 7)
+) = range(14 * LANES, 14 * LANES + 7)
 
 
 def new_state() -> Int64Array:

@@ -6,24 +6,20 @@ import numpy as np
 
 from datapipe.board.lanewise import is_impossible
 from datapipe.board.record import (
-    BLACK,
     LOSS,
     NO_MOVE,
     STARTS_CHAIN,
-    WHITE,
     Board,
     Label,
     Rows,
-    king_square,
     load_board,
     load_label,
-    occupied,
-    pieces_of,
 )
 from datapipe.board.tile import STRIDE, put_lanes
 from datapipe.formats.capacity import Capacity, fit
 from datapipe.formats.lanes.records import record_reader
-from datapipe.formats.nibbles import from_type_codes, store_nibbles, type_codes
+from datapipe.formats.nibbles import from_type_codes
+from datapipe.formats.records.bullet_encode import put_record
 from datapipe.formats.records.fixed_size import (
     BAD_KINGS,
     BAD_PIECES,
@@ -42,9 +38,9 @@ from datapipe.formats.records.record32 import (
 )
 from datapipe.formats.spans import START, STOP, new_spans
 from datapipe.io.segment import Segment
-from datapipe.jit.bits import shr, swap_bytes
+from datapipe.jit.bits import shr
 from datapipe.jit.compile import ByteArray, Int64Array, Int64Table, Word, inline, kernel
-from datapipe.jit.memory import copy_from, store64
+from datapipe.jit.memory import copy_from
 from datapipe.jit.vectors import LANES, lane_bits, where
 
 _CAPACITY = Capacity(move=False, state=False, missing_score=False, missing_result=False)
@@ -89,23 +85,10 @@ def _put_records(scratch: ByteArray, address: int, offset: int, count: int, tile
     return unsound == 0
 
 
-@inline
-def _movers_view(board: Board) -> Board:
-    if board.turn == WHITE:
-        return board
-    low, middle, high = swap_bytes(board.low), swap_bytes(board.middle), swap_bytes(board.high)
-    return Board(low, middle, high, swap_bytes(pieces_of(board, WHITE)), WHITE, 0, 0)
-
-
 @kernel
 def _pack(rows: Rows, data: ByteArray) -> None:
     for row in range(len(rows)):
-        at, board, label = row * RECORD_BYTES, _movers_view(load_board(rows, row)), load_label(rows, row)
-        bit0, bit1, bit2 = type_codes(board)
-        store64(data, at, occupied(board))
-        store_nibbles(data, at + 8, occupied(board), (bit0, bit1, bit2, board.black))
-        kings = king_square(board, WHITE) | (king_square(board, BLACK) ^ 56) << 8
-        store64(data, at + 24, label.score & 0xFFFF | label.result - LOSS << 16 | kings << 24)
+        put_record(data, row * RECORD_BYTES, load_board(rows, row), load_label(rows, row))
 
 
 class Bullet(RecordFormat):

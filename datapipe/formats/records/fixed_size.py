@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from datapipe.board.lanewise import is_impossible, store_rows
 from datapipe.board.legality import IMPOSSIBLE, impossibility, settled
+from datapipe.board.messages import move_and_fen
 from datapipe.board.moves import forward
 from datapipe.board.record import (
     PAWN,
@@ -33,6 +34,7 @@ from datapipe.runtime.arena import Arena
 
 BLOCK_ROWS = 64
 """Records are unpacked in whole blocks. The last overlaps the one before it."""
+_MOST_QUOTED_MOVES = 100  # Of a segment. Making a FEN is slow, and every other record may be bad.
 _LANE_NUMBERS = np.arange(LANES, dtype=np.int64)
 
 CAUSES = (
@@ -103,13 +105,20 @@ def _cause(status: int) -> str:
     return f"{_CLAMPS[status & -status][1]}; --lossy (lossy=True) clamps it"
 
 
-def merged_faults(segment: Segment, unit: str, borders: Int64Array, statuses: NDArray[Any]) -> list[Fault]:
-    """A fault for each run of bad units, with the cause of its first. Unit n lies from border n to border n + 1."""
+def merged_faults(
+    segment: Segment, unit: str, borders: Int64Array, statuses: NDArray[Any], rows: Rows, first_rows: Int64Array
+) -> list[Fault]:
+    """A fault for each run of bad units, with the cause of its first. Unit n lies from border n to border n + 1.
+
+    The first row of a unit with an impossible move holds that move and its position.
+    """
     edges = np.diff(statuses != 0, prepend=False, append=False).nonzero()[0]
     faults = []
     for first, stop in edges.reshape(-1, 2).tolist():
         start, end = int(borders[first]), int(borders[stop])
         cause = _cause(int(statuses[first])) if segment.data[start:end].any() else "it holds nothing but zero bytes"
+        if statuses[first] & CAUSE_BITS == BAD_MOVE and len(faults) < _MOST_QUOTED_MOVES:
+            cause += f" {move_and_fen(rows, first_rows[first])}"
         faults.append(Fault(segment.offset + start, segment.offset + end, f"bad {unit}: {cause}"))
     return faults
 
@@ -153,7 +162,8 @@ class RecordFormat(Format):
             changes += Counter({name: int(np.count_nonzero(sound & bit)) for bit, (name, _) in _CLAMPS.items()})
             statuses &= CAUSE_BITS
         borders = np.minimum(np.arange(count + 2) * self.record_bytes, segment.size)
-        return Decoded(rows[statuses[:count] == 0], merged_faults(segment, "record", borders, statuses), changes)
+        faults = merged_faults(segment, "record", borders, statuses, rows, np.arange(count))
+        return Decoded(rows[statuses[:count] == 0], faults, changes)
 
     def _distrust_beside_zeros(self, records: ByteArray, statuses: ByteArray) -> None:
         """A zeroed block need not begin or end between records, and one that is partly zeroed can pass every test."""

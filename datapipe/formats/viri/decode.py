@@ -14,7 +14,7 @@ from datapipe.formats.lanes.state import FAULT, new_state
 from datapipe.formats.records.fixed_size import BAD_MOVE, BIG_SCORE, merged_faults
 from datapipe.formats.records.record32 import RECORD_BYTES
 from datapipe.formats.viri.games import FIRST_ROW, START, STATUS, find_games, read_opening
-from datapipe.formats.viri.plies import fill_tile, first_illegal_move, open_spans
+from datapipe.formats.viri.plies import fill_tile, find_illegal_move, open_spans
 from datapipe.io.segment import Segment
 from datapipe.jit.compile import ByteArray, Int64Array, Int64Table, inline, kernel
 from datapipe.jit.memory import load16
@@ -71,9 +71,10 @@ def play_games(data: ByteArray, spans: Int64Table, state: Int64Array, tile: Int6
 
 
 @kernel
-def mark_illegal_games(data: ByteArray, games: Int64Table) -> None:
+def mark_illegal_games(data: ByteArray, games: Int64Table, rows: Rows) -> None:
     for game in range(len(games) - 1):
-        if not games[game, STATUS] and first_illegal_move(data, games[game, START], games[game + 1, START])[0] >= 0:
+        start, stop = games[game, START], games[game + 1, START]
+        if not games[game, STATUS] and find_illegal_move(data, start, stop, rows, games[game, FIRST_ROW]):
             games[game, STATUS] = BAD_MOVE
 
 
@@ -93,7 +94,7 @@ def decode_games(segment: Segment, lossy: bool, arena: Arena) -> Decoded:
     games = find_games(segment.data)
     rows, spans = take_rows(arena, int(games[-1, FIRST_ROW])), _game_spans(games)
     if not play_games(segment.data, spans, new_state(), new_tile(), rows):
-        mark_illegal_games(segment.data, games)
+        mark_illegal_games(segment.data, games, rows)
         spans = _game_spans(games)
         play_games(segment.data, spans, new_state(), new_tile(), rows)
     statuses, clamped = games[:-1, STATUS], spans[:, span.CLAMPED]
@@ -102,5 +103,5 @@ def decode_games(segment: Segment, lossy: bool, arena: Arena) -> Decoded:
     decoded = Decoded(rows, changes=+Counter({"score clamped": int(clamped[statuses == 0].sum())}))
     if statuses.any():
         decoded.rows = rows[np.repeat(statuses == 0, np.diff(games[:, FIRST_ROW]))]
-        decoded.faults = merged_faults(segment, "game", games[:, START], statuses)
+        decoded.faults = merged_faults(segment, "game", games[:, START], statuses, rows, games[:, FIRST_ROW])
     return decoded

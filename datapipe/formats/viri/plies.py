@@ -6,9 +6,9 @@ bytes end its last game, whatever they hold: where zeros may have reached into a
 
 from datapipe.board.attacks import in_check
 from datapipe.board.legality import is_legal, play, settled
-from datapipe.board.moves import PLAIN, destination_of, kind_of, origin_of
+from datapipe.board.moves import PLAIN, destination_of, kind_of, next_clock, origin_of
 from datapipe.board.reach import is_pawn, piece_reach
-from datapipe.board.record import ABSENT, FLAGS_SHIFT, Board, Label
+from datapipe.board.record import ABSENT, FLAGS_SHIFT, HAS_PLY, Label, Rows, store_row
 from datapipe.board.tile import PLACE, RIGHTS_AND_FLAGS, SCORE_AND_MOVE, group_boards, tile_board, tile_label
 from datapipe.formats.lanes.chains import ChainFormat, chain_decoder
 from datapipe.formats.lanes.play import moving_piece, note_move, start_chain
@@ -22,6 +22,8 @@ from datapipe.formats.lanes.state import (
     LANE_SALT,
     LANE_SPAN,
     MOVE,
+    MOVE_END,
+    MOVE_START,
     OCCUPIED,
     OWN,
     PIECE,
@@ -76,15 +78,18 @@ def _close_game(data: ByteArray, spans: Int64Table, state: Int64Array, tile: Int
 
 
 @inline
-def _read_entry(data: ByteArray, state: Int64Array, tile: Int64Array, at: int, lane: int, table: int) -> None:
-    """Leave the ply's four bytes in BITS, and in MOVE whether one of the mover's pieces can go there plainly."""
-    entry, own = load32(data, load_half(state, CURSOR + lane)), load64(state, OWN + lane)
-    origin, destination = origin_of(entry), destination_of(entry)
-    piece = moving_piece(state, tile, at, lane, origin)
-    targets = piece_reach(table, piece, load64(state, OCCUPIED + lane), own)
-    note_move(state, lane, piece, origin, destination)
-    store_halves(state, BITS + lane, entry)
-    store_halves(state, MOVE + lane, shr(targets, destination) & shr(own, origin) & 1)
+def _read_entries(data: ByteArray, state: Int64Array, tile: Int64Array, at: int) -> None:
+    """Leave each ply's four bytes in BITS, and in MOVE whether one of the mover's pieces can go there plainly."""
+    table = load64(state, REACH_TABLE)
+    for lane in range(LANES):
+        entry = load32(data, load_half(state, CURSOR + lane))
+        origin = origin_of(entry)
+        note_move(state, lane, moving_piece(state, tile, at, lane, origin), origin, destination_of(entry))
+        store_halves(state, BITS + lane, entry)
+    for lane in range(LANES):  # As one loop, the two would overlap fewer lanes.
+        own, start, end = load64(state, OWN + lane), load64(state, MOVE_START + lane), load64(state, MOVE_END + lane)
+        targets = piece_reach(table, load_half(state, PIECE + lane), load64(state, OCCUPIED + lane), own)
+        store_halves(state, MOVE + lane, (targets & end != 0) & (own & start != 0))
 
 
 @inline
@@ -105,9 +110,8 @@ def _put_entries(state: Int64Array, first: int, tile: Int64Array, at: int) -> tu
 
 @inline
 def _read_plies(data: ByteArray, spans: Int64Table, state: Int64Array, tile: Int64Array, at: int) -> int:
-    table, left_in_check, going_on, doubts = load64(state, REACH_TABLE), 0, 0, 0
-    for lane in range(LANES):
-        _read_entry(data, state, tile, at, lane, table)
+    left_in_check, going_on, doubts = 0, 0, 0
+    _read_entries(data, state, tile, at)
     for first in range(0, LANES, GROUP):
         board = group_boards(tile, at + first)
         left_in_check |= lane_bits(in_check(board, board.turn ^ 1)) << first
@@ -128,12 +132,14 @@ open_spans, fill_tile, READER = chain_decoder(
 
 
 @routine
-def first_illegal_move(data: ByteArray, start: int, stop: int) -> tuple[int, Board]:
-    """Where in the data a game has its first illegal move, or else -1; and the board before that."""
-    board, at = settled(read_opening(data, start)[1]), start + RECORD_BYTES
-    while at + PLY_BYTES < stop:
+def find_illegal_move(data: ByteArray, start: int, stop: int, rows: Rows, row: int) -> bool:
+    """Whether a game has an illegal move. If so, the first is put in a row with its position."""
+    _, board, label = read_opening(data, start)
+    board, ply, clock = settled(board), label.ply, label.clock
+    for at in range(start + RECORD_BYTES, stop - PLY_BYTES, PLY_BYTES):
         move = read_move(load16(data, at))
         if not is_legal(board, move):
-            return at, board
-        board, at = play(board, move), at + PLY_BYTES
-    return -1, board
+            store_row(rows, row, board, Label(0, move, ply, clock, label.result, label.flags & HAS_PLY, 0))
+            return True
+        board, ply, clock = play(board, move), ply + 1, next_clock(board, move, clock)
+    return False

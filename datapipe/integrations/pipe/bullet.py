@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from datapipe.board.record import NO_RESULT, ROW_BYTES, unpack_board, unpack_label
+from datapipe.board.record import NO_RESULT, unpack_board, unpack_label
 from datapipe.errors import DataError
 from datapipe.formats.records.bullet_encode import put_record
 from datapipe.formats.records.record32 import RECORD_BYTES
 from datapipe.jit.compile import ByteArray, Int64Array, compile_kernels, kernel
-from datapipe.jit.memory import load64, load_at, prefetch
+from datapipe.jit.memory import load64, load_at
 from datapipe.runtime.arena import Arena
-from datapipe.stream.batching.filling import LOOK_AHEAD, Filler, locate
+from datapipe.stream.batching.filling import Filler, fetch_ahead, locate
 from datapipe.stream.batching.window import Shuffle
 
 _LOCATED_AT_ONCE = 2048  # Their addresses stay in the first-level cache.
@@ -25,9 +25,7 @@ def _fill_records(shuffle: Shuffle, start: int, records: ByteArray, scratch: Int
         addresses = scratch[: min(len(scratch), count - first)]
         locate(shuffle, start + first, addresses)
         for at in range(len(addresses)):
-            ahead = load64(addresses, min(at + LOOK_AHEAD, len(addresses) - 1))
-            prefetch(ahead)
-            prefetch(ahead + ROW_BYTES - 1)
+            fetch_ahead(addresses, at, len(addresses))
             row = load64(addresses, at)
             state = load_at(row + 40)
             board = unpack_board(load_at(row), load_at(row + 8), load_at(row + 16), load_at(row + 24), state)

@@ -56,7 +56,7 @@ class Contest:
         return self._saved["scores"].setdefault(f"{own} {other}", [])
 
     def play_to(self, size: Size, advance: Callable[[int], None]) -> None:
-        """`advance` gets each further count of games. The pairs that were finished are kept, even if this is interrupted."""
+        """`advance` gets each further count of games. Finished pairs are kept, even if this is interrupted."""
         missing = [
             (own, other, pair)
             for own, other in itertools.product(range(size.seeds), repeat=2)

@@ -74,7 +74,7 @@ class _Tuning:
         return search
 
     def confirm(self, winner: Stream, trials: int) -> dict[str, Any]:
-        """The search chose the winner partly for its luck, so this uses seeds and openings that the search never saw."""
+        """The search chose the winner partly for its luck, so this uses seeds and openings that it never saw."""
         options = dataclasses.replace(self._options, seed=seed_from(self._options.seed, "confirmation", trials))
         trainings = [self._training(recipe, options) for recipe in (self._variations.start, winner)]
         comparison = Comparison(trainings, self._identities, self._judge, self._clock)

@@ -25,6 +25,7 @@ from datapipe.stream.recipe import Stream
 
 _EXPLORING_SHARE = 0.65  # Of the search's time. The rest goes to more trials of the best candidates.
 _OPPONENTS = 4
+_FEWEST_TRIALS = 4
 _SUGGESTIONS = 20  # How many to look through for one that has not been dropped.
 _FAILED_RATING = -10_000.0
 
@@ -89,7 +90,8 @@ class Search:
 
     def _next_choice(self, standings: Standings, is_exploring: bool) -> list[int] | None:
         """None if there is nothing left to find out."""
-        keys, choices = self._variations.keys, [one.choice for one in (*self.trials, *self._running.values())]
+        keys = self._variations.keys
+        choices = [trial.choice for trial in self.trials] + [running.choice for running in self._running.values()]
         untried = untried_places(keys, choices)
         all_were_tried = len({tuple(choice) for choice in choices if choice}) == math.prod(len(k.values) for k in keys)
         if (untried or is_exploring) and not all_were_tried and (choice := self._suggested(standings, untried)):
@@ -138,9 +140,9 @@ class Search:
         return sorted(rated, key=lambda number: rank[self.trials[number].candidate])[:_OPPONENTS]
 
     def _has_time(self, seconds: float) -> bool:
-        """There is always time for a first candidate."""
-        if not any(trial.candidate for trial in self.trials) and not self._running:
-            return self._clock.spent < seconds or len(self.trials) < 3
+        """There is always time for a few tries at a first candidate."""
+        if not any(trial.candidate and not trial.failure for trial in self.trials) and not self._running:
+            return self._clock.spent < seconds or len(self.trials) < _FEWEST_TRIALS
         return self._clock.spent + statistics.median_low(self._durations or [0]) < seconds
 
     def run(self, engine: Engine, roles: list[Role], seconds: float) -> None:

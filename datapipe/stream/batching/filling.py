@@ -33,7 +33,7 @@ from datapipe.stream.batching.window import Shuffle
 from datapipe.stream.options import StreamOptions
 
 _NO_FEATURES = FeatureEncoder(())
-LOOK_AHEAD = 24  # Rows that are on their way from memory.
+_BURST = 32  # Rows.
 _ONE = int(np.float32(1).view(np.int32))
 
 
@@ -61,11 +61,18 @@ def locate(shuffle: Shuffle, start: int, addresses: Int64Array) -> None:
 
 
 @inline
+def fetch_ahead(addresses: Int64Array, at: int, stop: int) -> None:
+    """Fetch rows in bursts. Looking for a row's page holds the processor up, but it can look for several at once."""
+    if at & _BURST - 1 == 0:
+        for ahead in range(at + _BURST, min(at + 2 * _BURST, stop)):
+            prefetch(load64(addresses, ahead))
+            prefetch(load64(addresses, ahead) + ROW_BYTES - 1)
+
+
+@inline
 def _gather(shuffle: Shuffle, into: Labelled, row: int, stop: int) -> Board:
     """Fill a row from the address that stands in place of its piece count."""
-    ahead = load64(into.piece_count, min(row + LOOK_AHEAD, stop - 1))
-    prefetch(ahead)
-    prefetch(ahead + ROW_BYTES - 1)
+    fetch_ahead(into.piece_count, row, stop)
     address = load64(into.piece_count, row)
     low, middle, high, black = load_at(address), load_at(address + 8), load_at(address + 16), load_at(address + 24)
     packed, state = load_at(address + 32), load_at(address + 40)
