@@ -33,7 +33,7 @@ from datapipe.stream.batching.window import Shuffle
 from datapipe.stream.options import StreamOptions
 
 _NO_FEATURES = FeatureEncoder(())
-_BURST = 32  # Rows.
+_LOOK_AHEAD = 24  # Rows that are on their way from memory.
 _ONE = int(np.float32(1).view(np.int32))
 
 
@@ -62,11 +62,10 @@ def locate(shuffle: Shuffle, start: int, addresses: Int64Array) -> None:
 
 @inline
 def fetch_ahead(addresses: Int64Array, at: int, stop: int) -> None:
-    """Fetch rows in bursts. Looking for a row's page holds the processor up, but it can look for several at once."""
-    if at & _BURST - 1 == 0:
-        for ahead in range(at + _BURST, min(at + 2 * _BURST, stop)):
-            prefetch(load64(addresses, ahead))
-            prefetch(load64(addresses, ahead) + ROW_BYTES - 1)
+    """Start fetching the row that will be needed a little after the one at `at`."""
+    ahead = load64(addresses, min(at + _LOOK_AHEAD, stop - 1))
+    prefetch(ahead)
+    prefetch(ahead + ROW_BYTES - 1)
 
 
 @inline
