@@ -20,17 +20,17 @@ from unittest import mock
 from timing import best_seconds, binpack_parser, repeated
 
 import datapipe as dp
-from datapipe.formats.binpack import chunks
+from datapipe.formats.binpack import chunks, decode
 from datapipe.io import local
 from datapipe.stream.batching import filling
 from datapipe.stream.matching import picking
-from datapipe.stream.reading import rule_filter
+from datapipe.stream.reading import span_filter
 
 _BATCHES = 305  # A whole number of windows, near enough, since work comes in waves of one.
 _WITHOUT_THE_GIL = [
     (local._DiskReader, "fill"),
     (chunks, "find_magic"),
-    (rule_filter, "find_survivors"),
+    (decode, "guess_cuts"),
     (picking, "copy_picks"),
     (filling.BatchArrays, "fill"),  # This is one kernel call, and a few microseconds of Python.
 ]
@@ -109,6 +109,8 @@ def parallel_seconds() -> Iterator[list[float]]:
     with contextlib.ExitStack() as patches:
         for owner, name in _WITHOUT_THE_GIL:
             patches.enter_context(mock.patch.object(owner, name, timed(getattr(owner, name))))
+        kernel_for = span_filter.survivor_kernel
+        patches.enter_context(mock.patch.object(span_filter, "survivor_kernel", lambda one: timed(kernel_for(one))))
         yield spent
 
 

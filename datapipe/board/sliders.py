@@ -6,21 +6,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from datapipe.board.geometry import (
-    DIAGONAL_LINES,
     FALLING_DIAGONALS,
     FILE,
     FILES,
     RANK,
     RIGHT,
     RISING_DIAGONALS,
-    STRAIGHT_LINES,
     UP,
     bitboards,
 )
-from datapipe.jit.bits import pdep, pext, shr, swap_bytes
+from datapipe.jit.bits import shr, swap_bytes
 from datapipe.jit.compile import Int64Array, inline
-from datapipe.jit.cpu import FAST_PEXT
-from datapipe.jit.memory import load8, load16, load64
+from datapipe.jit.memory import load8, load64
 
 _ENTRY_WORDS = 4
 
@@ -61,26 +58,7 @@ def _rank_table() -> NDArray[np.uint8]:
 
 
 DIAGONALS, STRAIGHTS = _slider_table((abs(UP) == abs(RIGHT)) & (UP != 0)), _slider_table((UP == 0) != (RIGHT == 0))
-_DIAGONAL, _DIAGONAL_SEEN = _by_square(DIAGONALS.blockers, DIAGONALS.starts, DIAGONAL_LINES), DIAGONALS.entries
-_STRAIGHT, _STRAIGHT_SEEN = _by_square(STRAIGHTS.blockers, STRAIGHTS.starts, STRAIGHT_LINES), STRAIGHTS.entries
 _LINES, _RANK_SEEN = _by_square(RISING_DIAGONALS, FALLING_DIAGONALS, FILES), _rank_table()
-
-
-@inline
-def _looked_up(by_square: Int64Array, seen: NDArray[np.uint16], square: int, blockers: int) -> int:
-    at = _ENTRY_WORDS * square
-    entry = load16(seen, load64(by_square, at + 1) + pext(blockers, load64(by_square, at)))
-    return int(pdep(entry, load64(by_square, at + 2)))
-
-
-@inline
-def _diagonal_by_pext(square: int, blockers: int) -> int:
-    return _looked_up(_DIAGONAL, _DIAGONAL_SEEN, square, blockers)
-
-
-@inline
-def _straight_by_pext(square: int, blockers: int) -> int:
-    return _looked_up(_STRAIGHT, _STRAIGHT_SEEN, square, blockers)
 
 
 @inline
@@ -91,18 +69,14 @@ def _slide(line: int, square: int, blockers: int) -> int:
 
 
 @inline
-def _diagonal_by_arithmetic(square: int, blockers: int) -> int:
+def diagonal_attacks(square: int, blockers: int) -> int:
+    """A bitboard. Among other work, this is quicker than the large tables, which that work pushes out of the cache."""
     rising, falling = load64(_LINES, _ENTRY_WORDS * square), load64(_LINES, _ENTRY_WORDS * square + 1)
     return _slide(rising, square, blockers) | _slide(falling, square, blockers)
 
 
 @inline
-def _straight_by_arithmetic(square: int, blockers: int) -> int:
+def straight_attacks(square: int, blockers: int) -> int:
     first = square & 56
     along_rank = load8(_RANK_SEEN, (shr(blockers, first) & 0x7E) << 2 | square & 7) << first
     return along_rank | _slide(load64(_LINES, _ENTRY_WORDS * square + 2), square, blockers)
-
-
-diagonal_attacks = _diagonal_by_pext if FAST_PEXT else _diagonal_by_arithmetic
-"""`diagonal_attacks(square, blockers)` is a bitboard."""
-straight_attacks = _straight_by_pext if FAST_PEXT else _straight_by_arithmetic

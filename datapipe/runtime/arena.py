@@ -3,6 +3,7 @@
 import contextlib
 import math
 import mmap
+import threading
 import weakref
 from collections import defaultdict
 from typing import Any
@@ -22,9 +23,9 @@ class _Slab(mmap.mmap):
     filled = 0  # The most bytes that `Arena.fit` has seen in use.
 
 
-def _new_slab(size: int) -> _Slab:
+def _new_slab(size: int, *, huge_pages: bool = True) -> _Slab:
     slab = _Slab(-1, size, access=mmap.ACCESS_COPY)  # Private, so that a forked child does not share the pages.
-    if size >= 2 * _HUGE_PAGE and hasattr(mmap, "MADV_HUGEPAGE"):
+    if huge_pages and size >= 2 * _HUGE_PAGE and hasattr(mmap, "MADV_HUGEPAGE"):
         with contextlib.suppress(OSError):  # Linux can be built without huge pages.
             slab.madvise(mmap.MADV_HUGEPAGE)
     return slab
@@ -41,6 +42,7 @@ class Arena:
     def __init__(self) -> None:
         self._spare: defaultdict[int, list[_Slab]] = defaultdict(list)  # By size.
         self._parts: defaultdict[str, Arena] = defaultdict(Arena)
+        self._of_thread = threading.local()
         self._is_open = True
 
     def part(self, use: str) -> "Arena":
@@ -69,6 +71,14 @@ class Arena:
         """As `numpy.empty`."""
         return self.take(np.dtype(dtype).itemsize * math.prod(shape)).view(dtype).reshape(shape)
 
+    def own(self, use: str, dtype: type, *shape: int) -> NDArray[Any]:
+        """As `empty`, but quicker: the calling thread gets the same memory each time that it asks for this use."""
+        size, memory = np.dtype(dtype).itemsize * math.prod(shape), getattr(self._of_thread, use, None)
+        if memory is None or len(memory) < size:
+            memory = np.frombuffer(_new_slab(2 * size + 1, huge_pages=False), np.uint8)
+            setattr(self._of_thread, use, memory)
+        return np.ndarray(shape, dtype, memory)
+
     def fit(self, used: NDArray[Any]) -> NDArray[Any]:
         """The start of a taken array, or a copy of it if it would keep far more memory than its own from reuse."""
         memory = getattr(used.base, "base", None)
@@ -83,5 +93,6 @@ class Arena:
     def close(self) -> None:
         self._is_open = False
         self._spare.clear()
+        self._of_thread = threading.local()
         for part in list(self._parts.values()):
             part.close()

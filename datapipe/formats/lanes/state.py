@@ -37,9 +37,9 @@ from datapipe.jit.vectors import LANES
     STOP_SPAN,
     NEXT_GAME,  # The line in which the next game is listed, or 0 if games are not listed.
     REACH_TABLE,  # Read from here, its address stays in one register. As a constant it would be built for each use.
-    _WORDS,
+    STATE_WORDS,
 ) = range(14 * LANES, 14 * LANES + 7)
 
 
 def new_state() -> Int64Array:
-    return aligned_words(_WORDS)
+    return aligned_words(STATE_WORDS)

@@ -70,7 +70,10 @@ def _copy(
     task: TaskResult, cutoffs: Int64Array, have: Int64Array, take: Int64Array, to: WindowBlock, arena: Arena
 ) -> int:
     bins, draws = task.survivors.bins, task.survivors.draws
-    scratch, picks = arena.empty(np.int32, len(have) + len(bins)), arena.empty(np.int64, len(to.rows) + 2)
+    scratch, picks = (
+        arena.own("copies", np.int32, len(have) + len(bins)),
+        arena.own("picks", np.int64, len(to.rows) + 2),
+    )
     return copy_picks(whole_block(task), draws, cutoffs, _Picking(have, take, task.key, task.turn, scratch, picks), to)
 
 
@@ -87,7 +90,7 @@ def start_copies(
     for task, have, take, size in zip(tasks, haves, takes, sizes, strict=True):
         if size:
             blocks.append(WindowBlock(rows[:size], bins[:size], sources[:size]))
-            jobs.append(pool.submit(_copy, task, picks.cutoffs, have, take, blocks[-1], arena.scratch, urgent=True))
+            jobs.append(pool.submit(_copy, task, picks.cutoffs, have, take, blocks[-1], arena, urgent=True))
         rows, bins, sources = rows[size:], bins[size:], sources[size:]
     return blocks, jobs
 

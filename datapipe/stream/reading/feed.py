@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from datapipe.files.file import DataFile
-from datapipe.formats.spans import SALT, SpanReader
+from datapipe.formats.spans import SALT, SPAN_FIELDS, SpanReader
 from datapipe.jit.compile import Int64Table
 from datapipe.runtime.pool import ThreadPool
 from datapipe.sampling.draws import draw
@@ -22,6 +22,7 @@ from datapipe.stream.reading.survivors import Survivors
 
 _SPANS_A_TASK = 32  # At least, so that the decoder's lanes are busy.
 _SPAN_BYTES = 1 << 10, 1 << 13  # The least and the most.
+_TASKS_A_BUFFER, _MOST_SEGMENTS_KEPT = 6, 16
 _LAP_SALT = 0x9E3779B1
 
 
@@ -100,8 +101,13 @@ class Feed:
         return map(self._checked, self._pool.in_order(jobs, ahead))
 
     def _read(self, task: _Task) -> tuple[_Task, Survivors | None]:
-        """A worker's job. Segments that it ends may be many, so it lets go of them unless they may be read again."""
-        survivors = self._rule_filter.filter_spans(_spans_of(task))
+        """A worker's job. A thinned task may be read again, so it keeps its segments in memory until it is matched.
+
+        When many are about to make way for others, that would take too much memory, so the task is not thinned.
+        """
+        matched_by = task.number + _TASKS_A_BUFFER + self._pool.threads
+        ending = sum(visit.stop_task <= matched_by for visit in task.visits)
+        survivors = self._rule_filter.filter_spans(_spans_of(task), thinned=ending <= _MOST_SEGMENTS_KEPT)
         if survivors and not survivors.are_thinned:
             task.segments.clear()
         return task, survivors
@@ -136,10 +142,10 @@ class Feed:
 
 
 def _spans_of(task: _Task) -> dict[SpanReader, Int64Table]:
-    parts = defaultdict[SpanReader, list[Int64Table]](list)
-    for segment in task.segments:
-        parts[segment.reader].append(segment.spans[task.number])
-    tables, laps = {reader: np.concatenate(spans) for reader, spans in parts.items()}, task.rounds_ended
+    parts, laps = defaultdict[SpanReader, bytearray](bytearray), task.rounds_ended
+    for segment in task.segments:  # Joining bytes is several times quicker than joining so many small arrays.
+        parts[segment.reader] += segment.spans_of(task.number)
+    tables = {reader: np.frombuffer(spans, np.int64).reshape(-1, SPAN_FIELDS) for reader, spans in parts.items()}
     if laps > 1:
         tables = {reader: np.tile(spans, (laps, 1)) for reader, spans in tables.items()}
         for spans in tables.values():

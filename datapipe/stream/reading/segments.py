@@ -1,6 +1,5 @@
 """Segments that are held in memory while tasks take their spans."""
 
-import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +10,9 @@ from datapipe.formats.base import Decoded
 from datapipe.formats.binpack.decode import Chunks
 from datapipe.formats.binpack.guesses import any_carries_suspicion
 from datapipe.formats.lanes.records import ROWS
-from datapipe.formats.spans import FIRST_BIN, SALT, SCORE_TABLE, SOURCE, START, STOP, SpanReader, new_spans
+from datapipe.formats.spans import FIRST_BIN, SALT, SCORE_TABLE, SOURCE, SPAN_FIELDS, START, STOP, SpanReader, new_spans
 from datapipe.io.segment import Fault, Segment
-from datapipe.jit.compile import Int64Table
+from datapipe.jit.compile import Int64Array, Int64Table
 from datapipe.rules.holdout import held_out
 from datapipe.sampling.draws import draw
 from datapipe.stream.options import StreamOptions
@@ -37,8 +36,6 @@ class OpenSegment:
     """A segment stays packed if its format has a reader of spans, and is held as rows otherwise."""
 
     reader: SpanReader
-    spans: dict[int, Int64Table]
-    """By task. Their START and STOP are addresses, which hold for as long as this object lives."""
 
     def __init__(
         self,
@@ -74,6 +71,15 @@ class OpenSegment:
         was_counted = visit.first_task < first_task and stream.on_error == "skip"
         self.findings = [Finding(file, segment, faults)] if faults and not was_counted else []
 
+    def spans_of(self, task: int) -> memoryview:
+        """The bytes of a task's spans. Their START and STOP are addresses, which hold while this object lives."""
+        number = task - self.visit.first_task
+        return self._spans[self._starts[number] : self._starts[number + 1]]
+
+    def _deal(self, reader: SpanReader, spans: Int64Table, bounds: Int64Array) -> None:
+        self.reader, self._spans = reader, spans.view(np.uint8).ravel().data
+        self._starts: list[int] = (bounds * SPAN_FIELDS * spans.itemsize).tolist()
+
     def prove(self) -> list[Finding]:
         """After a task's spans did not fit: mend wrong guesses, and find damage and scores that are too large."""
         file, segment, self._unproven = self.visit.input.file, self._unproven, None
@@ -99,22 +105,22 @@ class OpenSegment:
     def _cut(self, segment: Segment) -> Int64Table:
         return self.visit.input.file.format.cut_spans(segment, max(segment.size // self._span_count, _SHORTEST_SPAN))
 
-    def _bounds(self, count: int) -> list[int]:
+    def _bounds(self, count: int) -> Int64Array:
         """Where each task's stretch of so many spans or rows begins, and where the last one ends."""
         low, high = (count * edge // WHOLE for edge in (self.visit.low, self.visit.high))
         tasks = self.visit.stop_task - self.visit.first_task
-        return (low + (np.arange(tasks + 1) * (high - low) + self._rounding % tasks) // tasks).tolist()
+        return low + (np.arange(tasks + 1) * (high - low) + self._rounding % tasks) // tasks
 
     def _hold_rows(self, decoded: Decoded, stream: StreamOptions) -> list[Fault]:
         rows = decoded.rows
         if stream.holdout:
             rows = rows.compress(held_out(rows, stream.holdout) == (stream.split == "holdout"), axis=0)
         self._memory: np.ndarray = rows
-        addresses = rows.ctypes.data + ROW_BYTES * np.array(self._bounds(len(rows)))
+        addresses = rows.ctypes.data + ROW_BYTES * self._bounds(len(rows))
         spans = new_spans(len(addresses) - 1)
         spans[:, START], spans[:, STOP] = addresses[:-1], addresses[1:]
         spans[:, SALT], spans[:, SOURCE], spans[:, FIRST_BIN] = self._salt, self.visit.input.source, self._first_bin
-        self.reader, self.spans = ROWS, dict(enumerate(spans[:, None], self.visit.first_task))
+        self._deal(ROWS, spans, np.arange(len(addresses)))
         return decoded.faults
 
     def _hold_chunks(self, segment: Chunks, stream: StreamOptions, first_task: int) -> list[Fault]:
@@ -142,13 +148,9 @@ class OpenSegment:
     def _deal_packed(self, segment: Segment, spans: Int64Table) -> None:
         format = self.visit.input.file.format
         assert format.span_reader
-        self._memory, self.reader = segment.data, format.span_reader
+        self._memory = segment.data
         spans[:, SALT] = self._salt + format.places_a_byte * spans[:, START]
-        spans[:, SOURCE], spans[:, FIRST_BIN], spans[:, SCORE_TABLE] = (
-            self.visit.input.source,
-            self._first_bin,
-            self._score_table,
-        )
+        spans[:, SOURCE], spans[:, FIRST_BIN] = self.visit.input.source, self._first_bin
+        spans[:, SCORE_TABLE] = self._score_table
         spans[:, START : STOP + 1] += segment.data.ctypes.data
-        stretches = enumerate(itertools.pairwise(self._bounds(len(spans))), self.visit.first_task)
-        self.spans = {task: spans[start:stop] for task, (start, stop) in stretches}
+        self._deal(format.span_reader, spans, self._bounds(len(spans)))

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from datapipe.board.record import ROW_WORDS
-from datapipe.board.tile import TILE_ROWS, new_tile
+from datapipe.board.tile import TILE_ROWS, TILE_WORDS
 from datapipe.formats.binpack.plies import READER as BINPACK
 from datapipe.formats.binpack.stem import STEM_BYTES
-from datapipe.formats.lanes.state import new_state
+from datapipe.formats.lanes.state import STATE_WORDS
 from datapipe.formats.spans import FIRST_BIN, MISFIT, NO_ROOM, READ, SPAN_FIELDS, START, STOP, SpanReader, most_rows
 from datapipe.jit.compile import Int64Array, Int64Table
 from datapipe.runtime.arena import Arena
@@ -38,12 +38,10 @@ class SpanFilter:
         return found if isinstance(found, Survivors) else None
 
     def _new_output(self, room: int, cutoffs: Int64Array) -> Output:
-        most, scratch = room + 2 * TILE_ROWS, self._arena.scratch
-        rows, (bins, origins) = (
-            self._arena.empty(np.int64, block_size(most), ROW_WORDS),
-            scratch.empty(np.int32, 2, most),
-        )
-        return Output(room, cutoffs, rows, bins, origins, scratch.take(most))
+        most, arena = room + 2 * TILE_ROWS, self._arena
+        rows = arena.empty(np.int64, block_size(most), ROW_WORDS)
+        bins, origins = arena.own("bins", np.int32, most), arena.own("origins", np.int32, most)
+        return Output(room, cutoffs, rows, bins, origins, arena.own("draws", np.uint8, most))
 
     def _find(
         self, spans: Mapping[SpanReader, Int64Table], sizes: Mapping[SpanReader, int], output: Output
@@ -56,9 +54,13 @@ class SpanFilter:
         for reader, given in spans.items():
             count = len(given)
             games = sizes[reader] // STEM_BYTES + 1 if self._criteria.holdout and reader.take_again else 0
-            table = self._arena.scratch.empty(np.int64, count + games, SPAN_FIELDS)
+            table = self._arena.own("spans", np.int64, count + games, SPAN_FIELDS)
             table[:count] = given
-            scratch = Scratch(self._arena.scratch.take(reader.scratch_bytes(sizes[reader])), new_state(), new_tile())
+            scratch = Scratch(
+                self._arena.own("data", np.uint8, reader.scratch_bytes(sizes[reader])),
+                self._arena.own("state", np.int64, STATE_WORDS),
+                self._arena.own("tile", np.int64, TILE_WORDS),
+            )
             kept = survivor_kernel(reader)(table, count, self._criteria, scratch, counts, unwanted, output, read, kept)
             if kept in (NO_ROOM, MISFIT):
                 return kept
@@ -71,10 +73,12 @@ class SpanFilter:
                 bin_sets = given[:, FIRST_BIN] * self._bin_sets // len(output.cutoffs)
                 packed_sizes += np.bincount(bin_sets, size, self._bin_sets).astype(np.int64)
 
-        rows, bins, sources = block_arrays(self._arena.fit(output.rows[: block_size(kept)]), kept, len(read) > 1)
+        by_bin = (counts.survivors - unwanted.survivors).reshape(self._bin_sets, -1)
+        # A buffer holds so many tasks as have its count of survivors, so thinning is no reason to move the rows.
+        memory = self._arena.fit(output.rows[: block_size(int(by_bin.sum()))])
+        rows, bins, sources = block_arrays(memory, kept, len(read) > 1)
         bins[:], sources[:] = output.bins[:kept], output.origins[: len(sources)]
         draws = output.draws[: kept if self._keeps_draws else 0].copy()
-        by_bin = (counts.survivors - unwanted.survivors).reshape(self._bin_sets, -1)
         skipped = counts.skipped - unwanted.skipped
         return Survivors(
             rows, bins, sources, draws, output.cutoffs, by_bin, packed_sizes, read, skipped, int(read.sum())
