@@ -59,6 +59,12 @@ def swap_bytes(_: Any, word: Any) -> Any:
 
 
 @intrinsic
+def times(_: Any, left: Any, right: Any) -> Any:
+    """The low 64 bits of a product. With `*`, Numba lets the compiler assume that a product does not overflow."""
+    return _operation(lambda builder, x, y: builder.mul(x, y), left, right)
+
+
+@intrinsic
 def least(_: Any, left: Any, right: Any) -> Any:
     return _operation(lambda builder, x, y: call_llvm(builder, "smin", x, y), left, right)
 
@@ -80,8 +86,8 @@ _MIX1, _MIX2 = signed(0xBF58476D1CE4E5B9), signed(0x94D049BB133111EB)
 @inline
 def mix(word: Word) -> Word:
     """A hash in which every bit depends on every bit: SplitMix64's last step."""
-    word = (word ^ shr(word, 30)) * _MIX1
-    word = (word ^ shr(word, 27)) * _MIX2
+    word = times(word ^ shr(word, 30), _MIX1)
+    word = times(word ^ shr(word, 27), _MIX2)
     return word ^ shr(word, 31)
 
 
@@ -123,33 +129,39 @@ _BYTE_BITS = np.array([sorted(range(8), key=lambda bit: ~byte >> bit & 1) for by
 
 
 @inline
-def _find_nth_bit(word: int, n: int) -> int:
-    """Running totals of the bytes' bits give the byte, and a table the bit."""
-    totals = word - (shr(word, 1) & 0x55 * _ONES)
-    totals = (totals & 0x33 * _ONES) + (shr(totals, 2) & 0x33 * _ONES)
-    totals = (totals + shr(totals, 4) & 0x0F * _ONES) * _ONES
-    start = shr((shr((n | 0x80) * _ONES - totals, 7) & _ONES) * _ONES, 53) & 0x78
+def _byte_totals(word: int) -> int:
+    counts = word - (shr(word, 1) & 0x55 * _ONES)
+    counts = (counts & 0x33 * _ONES) + (shr(counts, 2) & 0x33 * _ONES)
+    return int(times(counts + shr(counts, 4) & 0x0F * _ONES, _ONES))
+
+
+@inline
+def _find_bit(word: int, totals: int, n: int) -> tuple[int, int]:
+    """The running totals give the byte, and a table the bit."""
+    start = shr(times(shr((n + 64) * _ONES - totals, 6) & _ONES, _ONES), 53) & 0x78
     rest = n - shr(totals << 8, start) & 7
-    return int(where(start < 64, start + _BYTE_BITS[(shr(word, start) & 0xFF) << 3 | rest], 64))
+    number = where(start < 64, start + _BYTE_BITS[(shr(word, start) & 0xFF) << 3 | rest], 64)
+    return number, 1 << (number & 63)
 
 
 @inline
-def _find_nth_bit_alone(word: int, n: int) -> int:
-    number = _find_nth_bit(word, n)
-    return int(where(number < 64, 1 << (number & 63), 0))
+def _last_total(word: int) -> int:
+    return int(popcount(word) << 56)
 
 
 @inline
-def _deposit_nth_bit_alone(word: int, n: int) -> int:
-    return int(pdep(1 << n, word))
+def _deposit_bit(word: int, totals: int, n: int) -> tuple[int, int]:
+    bit = pdep(1 << n, word)
+    return lowest_bit(bit), bit
+
+
+bit_totals = _last_total if FAST_PEXT else _byte_totals
+"""The first step of `nth_bit`. The top byte of its result is the count of the int64's set bits."""
+find_bit = _deposit_bit if FAST_PEXT else _find_bit
+"""The second step. It also gives the int64 with only that bit left, which means nothing if the number is 64."""
 
 
 @inline
-def _deposit_nth_bit(word: int, n: int) -> int:
-    return int(lowest_bit(_deposit_nth_bit_alone(word, n)))
-
-
-nth_bit = _deposit_nth_bit if FAST_PEXT else _find_nth_bit
-"""The number of an int64's n-th set bit, for n from 0 to 63; or 64 if it has too few."""
-nth_bit_alone = _deposit_nth_bit_alone if FAST_PEXT else _find_nth_bit_alone
-"""The int64 with only that bit left, or 0."""
+def nth_bit(word: int, n: int) -> int:
+    """The number of an int64's n-th set bit, for n from 0 to 63; or 64 if it has too few."""
+    return find_bit(word, bit_totals(word), n)[0]

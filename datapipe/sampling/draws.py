@@ -3,7 +3,7 @@
 import numpy as np
 import xxhash
 
-from datapipe.jit.bits import leading_zeros, mix, shr
+from datapipe.jit.bits import leading_zeros, mix, shr, times
 from datapipe.jit.compile import Int64Array, Word, inline, kernel, routine, signed
 from datapipe.jit.memory import load64, load_lanes, store64, store_lanes
 from datapipe.jit.vectors import LANES, where
@@ -19,7 +19,7 @@ def draw(*what: int | str) -> int:
 @inline
 def draw_at(key: Word, index: Word) -> Word:
     """The index-th 64 random bits under a key."""
-    return mix(key + index * _GOLDEN)
+    return mix(key + times(index, _GOLDEN))
 
 
 @kernel

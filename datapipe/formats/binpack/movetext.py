@@ -9,7 +9,7 @@ from datapipe.board.geometry import BACK_RANKS
 from datapipe.board.moves import CASTLING, EN_PASSANT, PLAIN, PROMOTION, destinations, make_move
 from datapipe.board.record import KING, Board, occupied, pieces_of, type_at
 from datapipe.formats.binpack.stem import unfold
-from datapipe.jit.bits import nth_bit, nth_bit_alone, popcount, shr
+from datapipe.jit.bits import nth_bit, popcount, shr
 from datapipe.jit.compile import Word, inline
 from datapipe.jit.memory import load8
 from datapipe.jit.vectors import where
@@ -24,13 +24,6 @@ _WIDTHS = np.array([max(choices - 1, 0).bit_length() for choices in range(65)], 
 def field_width(choices: int) -> int:
     """The bits that it takes to pick one of at most 64 choices."""
     return int(load8(_WIDTHS, choices))
-
-
-@inline
-def read_choice(squares: int, bits: int) -> tuple[int, int]:
-    """The square that the next field picks, as a bitboard that is empty if there are too few; and the field's width."""
-    width = field_width(popcount(squares))
-    return nth_bit_alone(squares, shr(bits << width, 32)), width
 
 
 @inline

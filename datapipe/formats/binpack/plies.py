@@ -16,13 +16,14 @@ from datapipe.board.tile import (
     tile_board,
     tile_label,
 )
-from datapipe.formats.binpack.movetext import NO_SUCH_MOVE, read_choice, read_score, read_unusual
+from datapipe.formats.binpack.movetext import NO_SUCH_MOVE, field_width, read_score, read_unusual
 from datapipe.formats.binpack.stem import BAD_MOVETEXT, BAD_PADDING, OVERRUN, STEM_BYTES, read_stem
 from datapipe.formats.lanes.chains import ChainFormat, chain_decoder
 from datapipe.formats.lanes.play import moving_piece, start_chain
 from datapipe.formats.lanes.state import (
     BITS,
     CHAIN,
+    CHOICE,
     CURSOR,
     DESTINATION_WIDTH,
     FAULT,
@@ -38,9 +39,10 @@ from datapipe.formats.lanes.state import (
     OWN,
     PIECE,
     REACH_TABLE,
+    TOTALS,
 )
 from datapipe.formats.spans import LIMIT, READ
-from datapipe.jit.bits import lowest_bit, shr, swap_bytes
+from datapipe.jit.bits import bit_totals, find_bit, lowest_bit, shr, swap_bytes
 from datapipe.jit.compile import ByteArray, Int64Array, Int64Table, Word, inline, routine
 from datapipe.jit.memory import load8, load64, load_half, load_halves, store64, store_halves
 from datapipe.jit.vectors import HALVES, LANES, lane_bits, where
@@ -85,25 +87,48 @@ def _starts_game(data: ByteArray, spans: Int64Table, state: Int64Array, tile: In
 
 
 @inline
+def _bits_at(data: ByteArray, cursor: int) -> int:
+    """The next 32."""
+    return int(shr(swap_bytes(load64(data, shr(cursor, 3))) << (cursor & 7), 32))
+
+
+@inline
+def _read_field(state: Int64Array, lane: int, squares: int, bits: int, widths: int) -> None:
+    """Read the field that picks one of some squares, and put its width in that column."""
+    totals = bit_totals(squares)
+    width = field_width(shr(totals, 56))
+    store64(state, TOTALS + lane, totals)
+    store_halves(state, widths + lane, width)
+    store_halves(state, CHOICE + lane, shr(bits << width, 32))
+    store_halves(state, BITS + lane, bits << width)
+
+
+@inline
+def _picked_square(state: Int64Array, lane: int, squares: int) -> tuple[int, int]:
+    """As a number, which is 64 if there are too few, and as a bitboard."""
+    return find_bit(squares, load64(state, TOTALS + lane), load_half(state, CHOICE + lane))
+
+
+@inline
 def _read_plain_moves(data: ByteArray, state: Int64Array, tile: Int64Array, at: int) -> None:
-    """Each step waits for the last. In three short loops the processor overlaps many lanes; in one it could not."""
+    """Each step waits for the last. In short loops the processor overlaps many lanes, which in one it could not."""
     table = load64(state, REACH_TABLE)
     for lane in range(LANES):
-        cursor = load_half(state, CURSOR + lane)
-        bits = shr(swap_bytes(load64(data, shr(cursor, 3))) << (cursor & 7), 32)
-        start, width = read_choice(load64(state, OWN + lane), bits)
+        bits = _bits_at(data, load_half(state, CURSOR + lane))
+        _read_field(state, lane, load64(state, OWN + lane), bits, ORIGIN_WIDTH)
+    for lane in range(LANES):
+        origin, start = _picked_square(state, lane, load64(state, OWN + lane))
         store64(state, MOVE_START + lane, start)
-        store_halves(state, PIECE + lane, moving_piece(state, tile, at, lane, lowest_bit(start)))
-        store_halves(state, BITS + lane, bits << width)
-        store_halves(state, ORIGIN_WIDTH + lane, width)
+        store_halves(state, PIECE + lane, moving_piece(state, tile, at, lane, origin))
     for lane in range(LANES):
         piece, blockers = load_half(state, PIECE + lane), load64(state, OCCUPIED + lane)
-        store64(state, MOVE_END + lane, piece_reach(table, piece, blockers, load64(state, OWN + lane)))
+        targets = piece_reach(table, piece, blockers, load64(state, OWN + lane))
+        store64(state, MOVE_END + lane, targets)
+        _read_field(state, lane, targets, load_half(state, BITS + lane), DESTINATION_WIDTH)
     for lane in range(LANES):
-        end, width = read_choice(load64(state, MOVE_END + lane), load_half(state, BITS + lane))
+        destination, end = _picked_square(state, lane, load64(state, MOVE_END + lane))
         store64(state, MOVE_END + lane, end)
-        store_halves(state, MOVE + lane, lowest_bit(end))
-        store_halves(state, DESTINATION_WIDTH + lane, width)
+        store_halves(state, MOVE + lane, destination)
 
 
 @inline
@@ -116,11 +141,13 @@ def _may_not_be_plain(piece: Word, rights: Word) -> Word:
 
 
 @routine
-def _read_move_again(state: Int64Array, tile: Int64Array, at: int) -> None:
+def _read_move_again(data: ByteArray, state: Int64Array, tile: Int64Array, at: int) -> None:
     lane = at & LANES - 1
-    origin = lowest_bit(load64(state, MOVE_START + lane))
+    origin = load_half(state, PIECE + lane) & 127
     if origin < 64:
-        move, width = read_unusual(tile_board(tile, at), origin, load_half(state, BITS + lane))
+        bits = _bits_at(data, load_half(state, CURSOR + lane) + load_half(state, ORIGIN_WIDTH + lane))
+        move, width = read_unusual(tile_board(tile, at), origin, bits)
+        store_halves(state, BITS + lane, bits << width)
         store64(state, MOVE_END + lane, 1 << destination_of(move))
         store_halves(state, MOVE + lane, shr(move, 6))
         store_halves(state, DESTINATION_WIDTH + lane, width)
@@ -132,7 +159,7 @@ def _read_scores(state: Int64Array, first: int, tile: Int64Array, at: int) -> No
     move = load_halves(state, PIECE + first) & 63 | load_halves(state, MOVE + first) << 6
     cursor, destination_width = load_halves(state, CURSOR + first), load_halves(state, DESTINATION_WIDTH + first)
     followers, previous = load_halves(state, FOLLOWERS + first), load_halves(tile, SCORE_AND_MOVE + at - LANES)
-    score, score_width, runs_on = read_score(load_halves(state, BITS + first) << destination_width, previous)
+    score, score_width, runs_on = read_score(load_halves(state, BITS + first), previous)
     cursor += where(followers > 0, load_halves(state, ORIGIN_WIDTH + first) + destination_width + score_width, 0)
     store_halves(tile, SCORE_AND_MOVE + at, score | move << 16)
     store_halves(tile, PLACE + at, cursor + load_halves(state, LANE_SALT + first))
@@ -153,7 +180,7 @@ def _read_plies(data: ByteArray, spans: Int64Table, state: Int64Array, tile: Int
         unusual |= lane_bits(_may_not_be_plain(piece, rights)) << first
     unusual &= going_on
     while unusual:
-        _read_move_again(state, tile, at + lowest_bit(unusual))
+        _read_move_again(data, state, tile, at + lowest_bit(unusual))
         unusual &= unusual - 1
     for first in range(0, LANES, HALVES):
         _read_scores(state, first, tile, at + first)

@@ -14,7 +14,8 @@ from datapipe.jit.vectors import LANES
     LANE_HASH,
     LANE_SPAN,
     CHAIN,  # Where the lane's chain began.
-) = range(0, 8 * LANES, LANES)
+    TOTALS,  # The `bit_totals` of the squares that a field of a binpack picks from.
+) = range(0, 9 * LANES, LANES)
 # The columns of 32 bits, whose offsets count halves of words.
 (
     PIECE,  # The `piece_on_square` that moves.
@@ -26,10 +27,11 @@ from datapipe.jit.vectors import LANES
     FOLLOWERS,  # The rows that the chain still has, in a format that says so.
     EFFECTS,  # The rest go from one loop of a ply to the next.
     MOVE,  # In a binpack, the move without its origin.
-    BITS,  # What follows the origin there,
-    ORIGIN_WIDTH,  # and the bits that the two fields of the move take.
+    BITS,  # The ply's bits that are still to be read.
+    CHOICE,  # The value of the last field that was read.
+    ORIGIN_WIDTH,  # The bits that the move's two fields take.
     DESTINATION_WIDTH,
-) = range(16 * LANES, 28 * LANES, LANES)
+) = range(18 * LANES, 31 * LANES, LANES)
 (
     FAULT,
     BUSY,  # A bit for each lane that holds a row.
@@ -38,7 +40,7 @@ from datapipe.jit.vectors import LANES
     NEXT_GAME,  # The line in which the next game is listed, or 0 if games are not listed.
     REACH_TABLE,  # Read from here, its address stays in one register. As a constant it would be built for each use.
     STATE_WORDS,
-) = range(14 * LANES, 14 * LANES + 7)
+) = range(16 * LANES, 16 * LANES + 7)
 
 
 def new_state() -> Int64Array:
