@@ -16,6 +16,7 @@ _LOW_YIELD = 0.1
 _DRAWS = 1 << 32
 _MASS_WORTH_A_SEARCH = 0.005
 _CHUNK_BYTES = 1 << 20
+_SHARE_OF_FULL_BINS = 0.02  # Of the rows: so many may come from bins of a file that has too few for its share.
 
 
 def _excess(mass: Float64Array, wanted: Float64Array) -> float:
@@ -32,6 +33,7 @@ class Matcher:
         self._warned_of_target = self._warned_of_yield = False
         self._refresh()
         self.wanted = shares(self._weights)
+        self._ceiling = self._limits.ceiling  # Keeping files apart can lower it.
         self._file_rates: Float64Table | None = None  # If files are kept apart: how likely each one's rows are, by bin.
 
     def _refresh(self) -> None:
@@ -60,6 +62,13 @@ class Matcher:
         amounts = known * (have * self._file_rates).sum(axis=0) / np.maximum(pooled, 1)
         self.wanted = tally.wanted = shares(np.where(pooled > 0, amounts, nnue_pytorch_mix(self._weights, known)))
 
+        # Past the level at which one file's scarce rows run out of copies, other files would take their place.
+        rates, kept = self._file_rates.ravel(), (have * self._file_rates).ravel()
+        order = np.argsort(-rates)
+        high_rate = rates[order][kept[order].cumsum().searchsorted(_SHARE_OF_FULL_BINS * kept.sum())]
+        if high_rate:
+            self._ceiling = min(self._limits.ceiling, self._limits.max_copies / high_rate * kept.sum() / pooled.sum())
+
     @property
     def may_lack_bins(self) -> bool:
         """Whether bins that have had no rows so far could matter."""
@@ -77,8 +86,8 @@ class Matcher:
 
     def quotas(self, counts: Int64Table, key: int) -> Int64Array:
         """The rows to take from each bin of a buffer, whose bins have been served. `counts` has a line for each set."""
-        place = self._progress.place
-        quotas = buffer_quotas(counts.sum(axis=0), self.wanted, self._limits, place.taken, place.seen, place.coming)
+        place, limits = self._progress.place, self._limits._replace(ceiling=float(self._ceiling))
+        quotas = buffer_quotas(counts.sum(axis=0), self.wanted, limits, place.taken, place.seen, place.coming)
         if self._file_rates is None:
             return quotas
         return quotas_by_file(quotas, counts, self._file_rates, self._limits.max_copies, ~key).ravel()
