@@ -9,6 +9,7 @@ from datapipe.jit.compile import Float64Array, Float64Table, Int64Table
 
 NNUE_PYTORCH_RATE = 0.025
 _NNUE_PYTORCH_MEMORY = 15_000  # Its running counts cover about so many rows.
+_PLACES_IN_A_CHUNK = ((np.arange(8) + 0.5) / 8) ** 2  # They lie closest near its start, where the rates change most.
 _PIECES = np.arange(33)
 
 
@@ -65,14 +66,14 @@ def nnue_pytorch_rates(weights: Float64Array, have: Int64Table, chunk_rows: Floa
     """The share that nnue-pytorch keeps of each bin of each of several files, which `have` has a line for.
 
     `chunk_rows` is how many rows of a file's chunk reach that loader's match. Its counts cover only the latest rows, so
-    the more a chunk has, the more a file is matched by its own piece counts and not by those of all files.
+    the farther it is into a chunk, the more a file is matched by its own piece counts and not by those of all files.
+    The rates are averaged over the chunk.
     """
-    lengths = np.maximum(chunk_rows, 1)[:, None] / _NNUE_PYTORCH_MEMORY
-    own = 1 + np.expm1(-lengths) / lengths
+    own = -np.expm1(-_PLACES_IN_A_CHUNK[:, None, None] * chunk_rows[:, None] / _NNUE_PYTORCH_MEMORY)
     seen = own * have / np.maximum(have.sum(axis=1, keepdims=True), 1) + (1 - own) * shares(have.sum(axis=0))
     ratios = np.divide(weights, seen, out=np.zeros(seen.shape), where=seen > 0)
-    smallest = np.min(ratios, axis=1, keepdims=True, where=ratios > 0, initial=np.inf)
-    return np.minimum(1, NNUE_PYTORCH_RATE * ratios / smallest)
+    smallest = np.min(ratios, axis=-1, keepdims=True, where=ratios > 0, initial=np.inf)
+    return np.average(np.minimum(1, NNUE_PYTORCH_RATE * ratios / smallest), 0, np.sqrt(_PLACES_IN_A_CHUNK))
 
 
 def distance(amounts: ArrayLike, weights: ArrayLike) -> float:

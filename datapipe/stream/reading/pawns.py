@@ -53,5 +53,5 @@ def scale_warnings(sources: OpenSources) -> list[str]:
     scales = ", ".join(f"{source.name} score_scale={source.score_scale * usual / pawn:.3g}" for source, pawn in apart)
     return [
         f"the sources' scores differ in scale: going by the results, a pawn is worth {usual} in {first.name} but "
-        f"{worths}. To level them, give {scales}"
+        f"{worths}. To level them, give these options to dp.Source or in a recipe: {scales}"
     ]
