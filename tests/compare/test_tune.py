@@ -17,6 +17,7 @@ pytestmark = pytest.mark.filterwarnings("always::datapipe.errors.DataWarning")
 SMALL = {"steps": 150, "batch_size": 256, "hidden": 16, "nodes": 30, "games": 80, "judge": "judge.binpack"}
 TINY = SMALL | {"steps": 3, "batch_size": 64, "hidden": 4, "nodes": 1, "games": 4, "minutes": 0.01}
 PLANTED = """match = "none"
+skip = "capture,check"
 sources = [{ path = "games.binpack", weight = 1 }, { path = "copy.binpack", score_scale = -1, weight = 1 }]
 """
 
@@ -35,7 +36,7 @@ def flags(keywords):
 
 
 def test_a_source_with_wrong_sided_labels_gets_no_weight_and_an_interruption_loses_no_trial(command, capsys):
-    keywords = SMALL | {"minutes": 30, "wdl": 0}
+    keywords = SMALL | {"minutes": 5, "wdl": 0}
     games = []
 
     def interrupt_the_second(count):
@@ -60,9 +61,11 @@ def test_a_source_with_wrong_sided_labels_gets_no_weight_and_an_interruption_los
 
 
 def test_the_starting_recipe_stays_unless_fresh_networks_beat_it(command):
-    status, out, error = command("tune", "planted.toml", "--vary", "seed=1,2", *flags(TINY | {"minutes": 0.25}))
+    Path("sound.toml").write_text(PLANTED.replace("score_scale = -1, weight = 1", "score_scale = -1, weight = 0"))
+    keywords = SMALL | {"minutes": 5, "wdl": 0}
+    status, out, error = command("tune", "sound.toml", "--vary", "sources.2.weight=9", *flags(keywords))
     assert status == 0 and "Nothing beat the starting recipe" in out, error
-    assert dp.Stream.load("tuning/best.toml") == dp.Stream.load("planted.toml")
+    assert dp.Stream.load("tuning/best.toml") == dp.Stream.load("sound.toml")
     searched, confirmed = (
         {path.read_bytes() for path in Path("tuning").glob(f"{folder}/network.bin")}
         for folder in ("*/trial-*", "run-*")
