@@ -13,12 +13,14 @@ from datapipe.files.scan import Block
 from datapipe.io.damage import warn
 from datapipe.rules.skip import Skip, as_skip
 from datapipe.runtime.arena import Arena
+from datapipe.runtime.pool import ThreadPool
 from datapipe.sampling.draws import draw
-from datapipe.sampling.select import select
 from datapipe.stream.match import Match, as_match
 from datapipe.stream.matching.matcher import Matcher
+from datapipe.stream.matching.sampler import BufferSampler, compile_matching
 from datapipe.stream.options import StreamOptions
 from datapipe.stream.progress import Progress
+from datapipe.stream.reading.feed import TaskResult
 from datapipe.stream.reading.rule_filter import RuleFilter, rule_names
 from datapipe.stream.reading.survivors import Survivors
 from datapipe.stream.report import report
@@ -39,13 +41,15 @@ class Filter:
         if self._match and self._match.mode != "pick":
             raise ValueError("a file cannot hold weights, so its match must pick")
         options = StreamOptions("-", features=None, skip=skip, match=match, where=where, seed=seed)
-        self._pawns, arena = pawns_by_source(files if as_skip(skip).result_mismatch else ()), Arena()
+        self._pawns, self._arena = pawns_by_source(files if as_skip(skip).result_mismatch else ()), Arena()
         self._rules_by_pawn = {
-            pawn: RuleFilter(options, {}, 1, rule_names([options]), arena, [pawn])
+            pawn: RuleFilter(options, {}, 1, rule_names([options]), self._arena, [pawn])
             for pawn in set(self._pawns.values()) or [PAWN_VALUE]
         }
         self._rules = rules = next(iter(self._rules_by_pawn.values()))
         rules.compile()
+        if self._match:
+            compile_matching()
         self._progress = Progress.start(feeds=1, sources=1, rules=len(rules.names), bins=rules.key.size)
         self._matcher = self._match and Matcher(self._match, as_skip(skip), self._progress)
 
@@ -71,18 +75,19 @@ class Filter:
 
         Without a survey, each buffer can only make up for those before it.
         """
-        tally, buffer, rows = self._progress.tally, [], 0
-        for number, block in enumerate(blocks):
-            survivors = self._survivors(number, block)
-            tally.source_read += survivors.read
-            tally.skipped += survivors.skipped
-            buffer.append((number, survivors))
-            rows += len(survivors.rows)
-            if rows >= BUFFER_ROWS or not self._matcher:
-                yield from self._drain(buffer)
-                buffer, rows = [], 0
-        if buffer:
-            yield from self._drain(buffer)
+        with ThreadPool(1) as pool:
+            sampler = BufferSampler(self._matcher, None, pool, self._arena.part("picks"), self._progress)
+            for buffer in self._buffers(blocks):
+                haves = np.array([task.survivors.have for task in buffer])
+                if self._matcher:
+                    self._matcher.serve(haves.sum(axis=0))
+                key = draw(self._seed, "split", self._progress.place.buffers)
+                picked = sampler.sample(buffer, haves, key, is_last=False)
+                sampler.end_window()
+                buffer.clear()
+                for block in picked:
+                    self._progress.tally.source_delivered += len(block.rows)
+                    yield block.rows
         if self._matcher:
             warn(self._matcher.warnings(epoch_ended=True))
 
@@ -94,17 +99,17 @@ class Filter:
         fields(rows)["place"] = np.arange(len(rows))  # Blocks may be joined from several segments.
         return self._rules.filter_rows(rows, draw(self._seed, "places", number) >> 31)
 
-    def _drain(self, buffer: list[tuple[int, Survivors]]) -> Iterator[Rows]:
-        progress = self._progress
-        haves = takes = np.array([survivors.have for _, survivors in buffer])
-        if self._matcher:
-            self._matcher.serve(haves.sum(axis=0))
-            takes = self._matcher.split(haves, draw(self._seed, "split", progress.place.buffers))
-        progress.count_buffer(haves, takes)
-        progress.tally.source_delivered += takes.sum()
-        for (number, survivors), take in zip(buffer, takes, strict=True):
-            if self._matcher:
-                picks = select(survivors.bins, survivors.have, take, draw(self._seed, "pick", number))
-                yield survivors.rows.take(picks, axis=0)
-            else:
-                yield survivors.rows
+    def _buffers(self, blocks: Iterable[Rows]) -> Iterator[list[TaskResult]]:
+        """Each block is one task."""
+        tally, buffer, rows = self._progress.tally, [], 0
+        for number, block in enumerate(blocks):
+            survivors = self._survivors(number, block)
+            tally.source_read += survivors.read
+            tally.skipped += survivors.skipped
+            buffer.append(TaskResult(survivors, 0, draw(self._seed, "pick", number), 0, [], [], None))
+            rows += len(survivors.rows)
+            if rows >= BUFFER_ROWS or not self._matcher:
+                yield buffer
+                buffer, rows = [], 0
+        if buffer:
+            yield buffer

@@ -78,7 +78,7 @@ class WindowMaker:
                 yield None
             picked = self._sample(tasks)
             del tasks
-            blocks += picked
+            blocks += [block for block in picked if len(block.rows)]
             added = sum(len(block.rows) for block in picked)
             rows += added
             if added and sampler.weights is not None:

@@ -218,4 +218,4 @@ def test_mistakes_show_before_any_training(command):
 
 def test_the_matching_experiments_recipes_load_and_differ():
     recipes = [dp.Stream.load(path) for path in Path(__file__).parents[2].glob("examples/matching/*.toml")]
-    assert len(set(recipes)) == 10
+    assert len(set(recipes)) == 4

@@ -43,7 +43,7 @@ class Thinner:
         jobs = {
             number: self._pool.submit(task.read_whole, urgent=True)
             for number, task in enumerate(tasks)
-            if task.survivors.are_thinned and task.survivors.counts.ravel()[task.survivors.cutoffs < cutoffs].any()
+            if task.read_whole and task.survivors.counts.ravel()[task.survivors.cutoffs < cutoffs].any()
         }
         for number, job in jobs.items():
             tasks[number] = tasks[number]._replace(survivors=job.result())

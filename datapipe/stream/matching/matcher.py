@@ -5,7 +5,7 @@ import numpy as np
 from datapipe.jit.compile import Float64Array, Float64Table, Int64Array, Int64Table
 from datapipe.rules.skip import Skip
 from datapipe.sampling.advice import NOTABLE_MASS, MatchOutcome
-from datapipe.sampling.quotas import buffer_quotas, quotas_by_file, share_quotas
+from datapipe.sampling.quotas import buffer_quotas, quotas_by_file
 from datapipe.sampling.targets import distance, nnue_pytorch_mix, nnue_pytorch_rates, shares
 from datapipe.stream.match import Match, key_of, limits_of, wanted_shares, weights_of
 from datapipe.stream.progress import Progress
@@ -101,10 +101,6 @@ class Matcher:
         if sums[-1]:
             quotas[sums.searchsorted(sums[-1] * (key % _DRAWS) / _DRAWS, "right")] = 1
         return quotas
-
-    def split(self, haves: Int64Table, key: int) -> Int64Table:
-        """The rows to take from each bin of each of a buffer's tasks, which have one set of bins and all their rows."""
-        return share_quotas(self.quotas(haves.sum(axis=0, keepdims=True), key), haves, key)
 
     def weigh(self, counts: Int64Table) -> Float64Array:
         """The weight of a row in each bin of each set of a buffer. Weights average 1 but for the cap."""

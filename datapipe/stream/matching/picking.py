@@ -80,7 +80,7 @@ def _copy(
 def start_copies(
     pool: ThreadPool, arena: Arena, tasks: list[TaskResult], picks: Picks, memory: Rows
 ) -> tuple[list[WindowBlock], list[Job[int]]]:
-    """`memory` has the `block_size` of all the picks."""
+    """A block for each task. `memory` has the `block_size` of all the picks."""
     sizes = picks.takes.sum(axis=1).tolist()
     haves, takes = np.zeros((2, len(tasks), picks.takes.shape[1] + 1), np.int64)
     haves[:, :-1], takes[:, :-1] = picks.candidates, picks.takes
@@ -88,8 +88,8 @@ def start_copies(
     rows, bins, sources = block_arrays(memory, sum(sizes), len(tasks[0].survivors.read) > 1)
     blocks, jobs = [], []
     for task, have, take, size in zip(tasks, haves, takes, sizes, strict=True):
+        blocks.append(WindowBlock(rows[:size], bins[:size], sources[:size]))
         if size:
-            blocks.append(WindowBlock(rows[:size], bins[:size], sources[:size]))
             jobs.append(pool.submit(_copy, task, picks.cutoffs, have, take, blocks[-1], arena, urgent=True))
         rows, bins, sources = rows[size:], bins[size:], sources[size:]
     return blocks, jobs

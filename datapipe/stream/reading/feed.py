@@ -44,7 +44,7 @@ class TaskResult(NamedTuple):
     rounds_ended: int
     findings: list[Finding]
     warnings: list[str]
-    read_whole: Callable[[], Survivors]  # Only for survivors that are thinned: it reads them all.
+    read_whole: Callable[[], Survivors] | None  # Only for survivors that are thinned: it reads them all.
 
 
 class Feed:
@@ -129,7 +129,7 @@ class Feed:
             _, survivors = self._read(task)
         assert survivors
         key = draw(self.plan.key, "pick", self.plan.share(task.round), task.number)
-        read_whole = functools.partial(self._read_whole, task)
+        read_whole = functools.partial(self._read_whole, task) if survivors.are_thinned else None
         return TaskResult(survivors, task.round, key, task.rounds_ended, task.findings, task.warnings, read_whole)
 
     def _warnings(self, visit: Visit) -> list[str]:
