@@ -14,13 +14,13 @@ import tempfile
 import time
 
 import datapipe as dp
-from datapipe.jobs.play.accumulators import Weights
+from datapipe.jobs.play.accumulators import SearchWeights
 from datapipe.jobs.play.game import compile_game, play_game
 from datapipe.jobs.play.openings import random_openings
 from datapipe.jobs.play.pairs import load_weights
 
 
-def small_network() -> Weights:
+def small_network() -> SearchWeights:
     from datapipe.training import Network, Plan, train
 
     stream = dp.Stream(dp.sample_path(), batch_size=2048, features="Chess768", holdout=0.05)
@@ -29,7 +29,7 @@ def small_network() -> Weights:
         return load_weights(folder)
 
 
-def our_rate(weights: Weights, nodes: int, games: int) -> float:
+def our_rate(weights: SearchWeights, nodes: int, games: int) -> float:
     openings = random_openings(games, 0)
     start = time.perf_counter()
     visited = sum(play_game(weights, weights, opening, nodes).nodes for opening in openings)

@@ -8,7 +8,6 @@ from datapipe.board.record import (
     BLACK,
     DRAW,
     FALSE_ZERO,
-    FLAGS_SHIFT,
     HAS_PLY,
     KING,
     KNIGHT,
@@ -27,6 +26,7 @@ from datapipe.board.record import (
     other_result,
     pieces,
     pieces_of,
+    set_flags,
 )
 from datapipe.jit.bits import mix, popcount, shr, swap_bytes
 from datapipe.jit.compile import Int64Array, Word, inline, kernel, routine
@@ -83,7 +83,7 @@ def mark_order(rows: Rows, find_chains: bool) -> None:
         flags = FALSE_ZERO if false_zero else 0
         if find_chains and (row == 0 or load_label(rows, row - 1).move == NO_MOVE or not continues(rows, row)):
             flags |= STARTS_CHAIN
-        rows[row, 5] |= flags << FLAGS_SHIFT
+        set_flags(rows, row, flags)
 
 
 @inline

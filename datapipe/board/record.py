@@ -10,9 +10,13 @@ import numpy as np
 
 from datapipe.jit.bits import lowest_bit, shr, sign_extend16
 from datapipe.jit.compile import Int64Table, Word, inline
+from datapipe.jit.memory import load_at
 from datapipe.jit.vectors import where
 
 Rows: TypeAlias = Int64Table
+PLANE_WORDS = 4  # A row starts with the bitboards of a `Board`.
+LABEL_WORD = 4  # The score, move, ply and clock.
+STATE_WORD = 5  # Castling, en passant, the flags and the place.
 ROW_WORDS = 6
 ROW_BYTES = 48
 
@@ -113,19 +117,19 @@ def unpack_label(label: Word, state: Word) -> Label:
 
 @inline
 def load_board(rows: Rows, row: int) -> Board:
-    return unpack_board(rows[row, 0], rows[row, 1], rows[row, 2], rows[row, 3], rows[row, 5])
+    return unpack_board(rows[row, 0], rows[row, 1], rows[row, 2], rows[row, 3], rows[row, STATE_WORD])
 
 
 @inline
 def load_label(rows: Rows, row: int) -> Label:
-    return unpack_label(rows[row, 4], rows[row, 5])
+    return unpack_label(rows[row, LABEL_WORD], rows[row, STATE_WORD])
 
 
 @inline
 def store_row(rows: Rows, row: int, board: Board, label: Label) -> None:
     """Every number must fit its field."""
     rows[row, 0], rows[row, 1], rows[row, 2], rows[row, 3] = board.low, board.middle, board.high, board.black
-    rows[row, 4], rows[row, 5] = pack_label(label), pack_state(board, label)
+    rows[row, LABEL_WORD], rows[row, STATE_WORD] = pack_label(label), pack_state(board, label)
 
 
 @inline
@@ -165,3 +169,20 @@ def type_at(board: Board, square: Word) -> Word:
 @inline
 def king_square(board: Board, colour: Word) -> Word:
     return lowest_bit(board.middle & board.high & pieces_of(board, colour))
+
+
+@inline
+def set_flags(rows: Rows, row: int, flags: int) -> None:
+    rows[row, STATE_WORD] |= flags << FLAGS_SHIFT
+
+
+@inline
+def clear_flags(rows: Rows, row: int, flags: int) -> None:
+    rows[row, STATE_WORD] &= ~(flags << FLAGS_SHIFT)
+
+
+@inline
+def words_at(address: int) -> tuple[int, int, int, int, int, int]:
+    """The words of the row at an address, which nothing checks."""
+    low, middle, high, black = load_at(address), load_at(address + 8), load_at(address + 16), load_at(address + 24)
+    return low, middle, high, black, load_at(address + 8 * LABEL_WORD), load_at(address + 8 * STATE_WORD)

@@ -9,6 +9,7 @@ import numpy as np
 from datapipe.board.record import (
     ABSENT,
     FLAGS_SHIFT,
+    LABEL_WORD,
     ROW_BYTES,
     ROW_WORDS,
     Board,
@@ -18,12 +19,12 @@ from datapipe.board.record import (
     pack_state,
     unpack_board,
     unpack_halves,
+    words_at,
 )
 from datapipe.jit.bits import shr
 from datapipe.jit.compile import Int64Array, Word, inline
 from datapipe.jit.memory import (
     load64,
-    load_at,
     load_group,
     load_group_of_halves,
     load_half,
@@ -177,13 +178,13 @@ def stream_row(tile: Int64Array, at: int, rows: Rows, row: int) -> None:
     low, middle, high, black, labels, state = _row_words(tile, at)
     stream_pair(rows, row * ROW_WORDS, low, middle)
     stream_pair(rows, row * ROW_WORDS + 2, high, black)
-    stream_pair(rows, row * ROW_WORDS + 4, labels, state)
+    stream_pair(rows, row * ROW_WORDS + LABEL_WORD, labels, state)
 
 
 @inline
 def put_rows(address: int, count: int, tile: Int64Array) -> None:
     """Copy in the rows at an address."""
     for at in range(count):
-        row = address + at * ROW_BYTES
-        put_pieces(tile, at, Board(load_at(row), load_at(row + 8), load_at(row + 16), load_at(row + 24), 0, 0, 0))
-        _put_labels(tile, at, load_at(row + 32), load_at(row + 40))
+        low, middle, high, black, labels, state = words_at(address + at * ROW_BYTES)
+        put_pieces(tile, at, Board(low, middle, high, black, 0, 0, 0))
+        _put_labels(tile, at, labels, state)

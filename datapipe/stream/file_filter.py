@@ -51,7 +51,7 @@ class Filter:
         if self._match:
             compile_matching()
         self._progress = Progress.start(feeds=1, sources=1, rules=len(rules.names), bins=rules.key.size)
-        self._matcher = self._match and Matcher(self._match, as_skip(skip), self._progress)
+        self._matcher = Matcher(self._match, as_skip(skip), self._progress) if self._match else None
 
     @property
     def has_several_pawns(self) -> bool:

@@ -113,7 +113,7 @@ def merged_faults(
     The first row of a unit with an impossible move holds that move and its position.
     """
     edges = np.diff(statuses != 0, prepend=False, append=False).nonzero()[0]
-    faults = []
+    faults: list[Fault] = []
     for first, stop in edges.reshape(-1, 2).tolist():
         start, end = int(borders[first]), int(borders[stop])
         cause = _cause(int(statuses[first])) if segment.data[start:end].any() else "it holds nothing but zero bytes"

@@ -9,7 +9,6 @@ from datapipe.board.order import NO_SUSPICION, judge_zero
 from datapipe.board.record import (
     BLACK,
     FALSE_ZERO,
-    FLAGS_SHIFT,
     LOSS,
     MAX_CLOCK,
     MAX_PLY,
@@ -21,6 +20,7 @@ from datapipe.board.record import (
     Rows,
     load_label,
     other_result,
+    set_flags,
     store_row,
 )
 from datapipe.board.san import read_san
@@ -75,7 +75,7 @@ def _replay(
         if status:
             return status, index
         false_zero, suspicion = judge_zero(load_label(rows, index), suspicion)
-        rows[index, 5] |= false_zero * FALSE_ZERO << FLAGS_SHIFT
+        set_flags(rows, index, FALSE_ZERO if false_zero else 0)
         board, clock = play(board, move), next_clock(board, move, clock)
         ply, result, flags = ply + (ply != NO_PLY), other_result(result), 0
     return 0, 0

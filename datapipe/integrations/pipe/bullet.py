@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from datapipe.board.record import NO_RESULT, unpack_board, unpack_label
+from datapipe.board.record import NO_RESULT, unpack_board, unpack_label, words_at
 from datapipe.errors import DataError
 from datapipe.formats.records.bullet_encode import put_record
 from datapipe.formats.records.record32 import RECORD_BYTES
 from datapipe.jit.compile import ByteArray, Int64Array, compile_kernels, kernel
-from datapipe.jit.memory import load64, load_at
+from datapipe.jit.memory import load64
 from datapipe.runtime.arena import Arena
 from datapipe.stream.batching.filling import Filler, fetch_ahead, locate
 from datapipe.stream.batching.window import Shuffle
@@ -26,10 +26,8 @@ def _fill_records(shuffle: Shuffle, start: int, records: ByteArray, scratch: Int
         locate(shuffle, start + first, addresses)
         for at in range(len(addresses)):
             fetch_ahead(addresses, at, len(addresses))
-            row = load64(addresses, at)
-            state = load_at(row + 40)
-            board = unpack_board(load_at(row), load_at(row + 8), load_at(row + 16), load_at(row + 24), state)
-            label = unpack_label(load_at(row + 32), state)
+            low, middle, high, black, labels, state = words_at(load64(addresses, at))
+            board, label = unpack_board(low, middle, high, black, state), unpack_label(labels, state)
             put_record(records, (first + at) * RECORD_BYTES, board, label)
             lacks_result |= label.result == NO_RESULT
     return not lacks_result

@@ -17,7 +17,7 @@ from datapipe.files.source import Source
 from datapipe.jobs.compare.judge import Judge
 from datapipe.jobs.compare.options import ExperimentOptions, TrainingOptions
 from datapipe.jobs.compare.saved import made_once, name_for, seed_from
-from datapipe.jobs.play.accumulators import Weights
+from datapipe.jobs.play.accumulators import SearchWeights
 from datapipe.jobs.play.pairs import load_weights, playable_layout
 from datapipe.network.exported import FILE_NAME
 from datapipe.options import declared
@@ -151,7 +151,7 @@ class Training:
 
 class JudgedNetwork(NamedTuple):
     path: Path
-    weights: Weights
+    weights: SearchWeights
     loss: float
     read: int
     """Positions that were read for the rows that it trained on."""

@@ -9,22 +9,22 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from datapipe.board.record import ABSENT, FLAGS_SHIFT, Rows, fields
+from datapipe.board.record import ABSENT, FLAGS_SHIFT, PLANE_WORDS, STATE_WORD, Rows, fields
 from datapipe.jit.bits import mix, shr
 from datapipe.jit.compile import ByteArray, Int32Array, Int64Table, compile_kernels, inline, kernel
 from datapipe.jobs.convert.piles import PILES, Pile, Workspace, deal, open_piles
 
 _STATE = (2 << FLAGS_SHIFT) - 1  # Of a row's last word: castling, en passant and the mover.
 _REPEAT = ABSENT << FLAGS_SHIFT
-_KEY_WORDS = 5
+_KEY_WORDS = PLANE_WORDS + 1
 _ENTRY_BYTES = 8 * _KEY_WORDS + 2 * 4  # A key, and two slots.
 _MOST_ENTRIES = 1 << 30
 
 
 @inline
 def _is_key_of(keys: Int64Table, entry: int, rows: Rows, row: int) -> bool:
-    difference = keys[entry, 4] ^ rows[row, 5] & _STATE
-    for word in range(4):
+    difference = keys[entry, PLANE_WORDS] ^ rows[row, STATE_WORD] & _STATE
+    for word in range(PLANE_WORDS):
         difference |= keys[entry, word] ^ rows[row, word]
     return bool(difference == 0)
 
@@ -33,19 +33,19 @@ def _is_key_of(keys: Int64Table, entry: int, rows: Rows, row: int) -> bool:
 def _mark(rows: Rows, salt: int, keys: Int64Table, slots: Int32Array, count: int, choices: ByteArray) -> int:
     """Mark the rows that the table holds, and enter others while there is room. Return the new count of entries."""
     for row in range(len(rows)):
-        total = mix(salt << 32 | rows[row, 5] & _STATE)
-        for word in range(4):
+        total = mix(salt << 32 | rows[row, STATE_WORD] & _STATE)
+        for word in range(PLANE_WORDS):
             total = mix(total + rows[row, word])
         choices[row] = total & (PILES - 1)
         slot = shr(shr(total, 32) * len(slots), 32)
         while slots[slot] and not _is_key_of(keys, slots[slot] - 1, rows, row):
             slot = slot + 1 if slot + 1 < len(slots) else 0
         if slots[slot]:
-            rows[row, 5] |= _REPEAT
-        elif count < len(keys) and not rows[row, 5] & _REPEAT:
-            for word in range(4):
+            rows[row, STATE_WORD] |= _REPEAT
+        elif count < len(keys) and not rows[row, STATE_WORD] & _REPEAT:
+            for word in range(PLANE_WORDS):
                 keys[count, word] = rows[row, word]
-            keys[count, 4] = rows[row, 5] & _STATE
+            keys[count, PLANE_WORDS] = rows[row, STATE_WORD] & _STATE
             count += 1
             slots[slot] = count
     return count

@@ -4,16 +4,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from datapipe.board.order import continues, starts_game
-from datapipe.board.record import FLAGS_SHIFT, STARTS_CHAIN, Rows
+from datapipe.board.record import STARTS_CHAIN, Rows, clear_flags, set_flags
 from datapipe.jit.compile import BoolArray, kernel
 
 
 @kernel
 def mark_game_starts(rows: Rows, starts: BoolArray) -> None:
     for row in range(len(rows)):
-        rows[row, 5] &= ~(STARTS_CHAIN << FLAGS_SHIFT)
+        clear_flags(rows, row, STARTS_CHAIN)
         if row == 0 or not continues(rows, row):
-            rows[row, 5] |= STARTS_CHAIN << FLAGS_SHIFT
+            set_flags(rows, row, STARTS_CHAIN)
         starts[row] = starts_game(rows, row)
 
 

@@ -15,7 +15,7 @@ from datapipe.jit.compile import Int16Array, Int32Array, Int32Table, inline, rou
 Int16Table: TypeAlias = Annotated[NDArray[np.int16], types.int16[:, ::1]]
 
 
-class Weights(NamedTuple):
+class SearchWeights(NamedTuple):
     """An exported network as kernels take it. `Chess768` is the case of one king bucket that is not mirrored."""
 
     features: Int16Table
@@ -30,14 +30,14 @@ class Weights(NamedTuple):
 
 
 @inline
-def _view(weights: Weights, board: Board, colour: int) -> tuple[int, int]:
+def _view(weights: SearchWeights, board: Board, colour: int) -> tuple[int, int]:
     """The XOR that orients a perspective's squares, and the first input of its king's bucket."""
     king = king_square(board, colour) ^ unmirrored(colour)
     return unmirrored(colour) ^ weights.kings[2 * king], INPUTS * weights.kings[2 * king + 1]
 
 
 @inline
-def _add_pieces(weights: Weights, board: Board, squares: int, colour: int, sign: int, sums: Int32Array) -> None:
+def _add_pieces(weights: SearchWeights, board: Board, squares: int, colour: int, sign: int, sums: Int32Array) -> None:
     orientation, first = _view(weights, board, colour)
     squares &= occupied(board)
     while squares:
@@ -50,14 +50,14 @@ def _add_pieces(weights: Weights, board: Board, squares: int, colour: int, sign:
 
 
 @routine
-def refresh(weights: Weights, board: Board, colour: int, sums: Int32Array) -> None:
+def refresh(weights: SearchWeights, board: Board, colour: int, sums: Int32Array) -> None:
     for column in range(len(sums)):
         sums[column] = weights.feature_bias[column]
     _add_pieces(weights, board, -1, colour, 1, sums)
 
 
 @inline
-def update(weights: Weights, before: Board, after: Board, accumulators: Int32Table, ply: int) -> None:
+def update(weights: SearchWeights, before: Board, after: Board, accumulators: Int32Table, ply: int) -> None:
     """Fill the accumulators of `ply` from those of the ply before it, by the squares that have changed."""
     changed = before.low ^ after.low | before.middle ^ after.middle | before.high ^ after.high
     changed |= before.black ^ after.black
@@ -73,7 +73,7 @@ def update(weights: Weights, before: Board, after: Board, accumulators: Int32Tab
 
 
 @inline
-def static_score(weights: Weights, board: Board, accumulators: Int32Table, ply: int) -> int:
+def static_score(weights: SearchWeights, board: Board, accumulators: Int32Table, ply: int) -> int:
     """For the mover. Divisions round towards zero, as engines' do."""
     buckets, hidden = len(weights.output_bias), len(weights.feature_bias)
     bucket = min((popcount(occupied(board)) - 2) // -(-32 // buckets), buckets - 1)

@@ -10,8 +10,8 @@ from datapipe.board.legality import play
 from datapipe.board.order import mark_order
 from datapipe.board.record import (
     DRAW,
-    FLAGS_SHIFT,
     HAS_PLY,
+    LABEL_WORD,
     LOSS,
     NO_MOVE,
     NO_RESULT,
@@ -25,11 +25,12 @@ from datapipe.board.record import (
     load_label,
     other_result,
     pack_label,
+    set_flags,
     store_row,
 )
 from datapipe.jit.bits import mix, shr
 from datapipe.jit.compile import Int64Array, compile_kernels, kernel, routine
-from datapipe.jobs.play.accumulators import Weights
+from datapipe.jobs.play.accumulators import SearchWeights
 from datapipe.jobs.play.draws import FIFTY_MOVES, lacks_material, repetitions
 from datapipe.jobs.play.search import MAX_HEIGHT, SearchMemory, append_position, search, workspace
 from datapipe.runtime.pool import give_up_if_stopped
@@ -50,7 +51,7 @@ class Opening(NamedTuple):
 
 
 class Player(NamedTuple):
-    weights: Weights
+    weights: SearchWeights
     work: SearchMemory
 
 
@@ -102,12 +103,12 @@ def _play_on(
             total += nodes
         if move == NO_MOVE:
             move = moves[shr(mix(mix(opening.seed) + row), 1) % count]
-        line[row, 4] = pack_label(Label(score, move, label.ply, label.clock, NO_RESULT, 0, 0))
+        line[row, LABEL_WORD] = pack_label(Label(score, move, label.ply, label.clock, NO_RESULT, 0, 0))
         append_position(line, row, move, play(board, move))
         row += 1
     result = LOSS if ending == _CHECKMATE else DRAW
     for earlier in range(row, -1, -1):
-        line[earlier, 5] |= result << FLAGS_SHIFT + 1
+        set_flags(line, earlier, result << 1)
         result = other_result(result)
     return row, ending, total
 
@@ -130,7 +131,7 @@ def compile_game() -> None:
     compile_kernels(_play_on, mark_order)
 
 
-def play_game(white: Weights, black: Weights, opening: Opening, nodes: int) -> Game:
+def play_game(white: SearchWeights, black: SearchWeights, opening: Opening, nodes: int) -> Game:
     players = Player(white, workspace(white)), Player(black, workspace(black))
     line, moves = empty_rows(_LONGEST_GAME + MAX_HEIGHT + 1), np.empty(MAX_MOVES, np.int64)
     length, ending, total = 0, _UNFINISHED, 0

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from datapipe.errors import DataError
 from datapipe.features.king_buckets import KingBuckets, king_table
 from datapipe.io.paths import PathLike
-from datapipe.jobs.play.accumulators import Weights
+from datapipe.jobs.play.accumulators import SearchWeights
 from datapipe.jobs.play.elo import elo_of_pairs
 from datapipe.jobs.play.game import ENDINGS, Game, Opening, compile_game, play_game
 from datapipe.network.description import description_path
@@ -31,7 +31,7 @@ def network_files(path: PathLike) -> list[Path]:
     return [network_file(path), description_path(network_file(path))]
 
 
-def load_weights(path: PathLike, stated: NetworkOptions | None = None) -> Weights:
+def load_weights(path: PathLike, stated: NetworkOptions | None = None) -> SearchWeights:
     if os.fspath(path).endswith(".safetensors"):
         raise DataError(f"{path}: games need an exported network, such as the network.bin beside a checkpoint")
     network = load_network(path, stated=stated)
@@ -42,14 +42,14 @@ def load_weights(path: PathLike, stated: NetworkOptions | None = None) -> Weight
         raise DataError(f"{path}: games need a network without dense layers")
     output, bias = network.layers[0]
     arrays = network.feature_weights, network.feature_bias, output[:, 0], bias[:, 0].astype("i2")
-    return Weights(*arrays, king_table(layout), description.qa, description.qb, float(description.scale))
+    return SearchWeights(*arrays, king_table(layout), description.qa, description.qb, float(description.scale))
 
 
 class Pairing(NamedTuple):
     """Two networks, and the opening that they play with both colours."""
 
-    first: Weights
-    second: Weights
+    first: SearchWeights
+    second: SearchWeights
     opening: Opening
 
 

@@ -43,7 +43,7 @@ from datapipe.board.record import (
 from datapipe.jit.bits import mix
 from datapipe.jit.compile import Int32Array, Int32Table, Int64Array, Int64Table, inline, routine
 from datapipe.jit.vectors import where
-from datapipe.jobs.play.accumulators import Weights, refresh, static_score, update
+from datapipe.jobs.play.accumulators import SearchWeights, refresh, static_score, update
 from datapipe.jobs.play.draws import FIFTY_MOVES, lacks_material, repetitions
 
 MATE = 32000  # Less the plies to it.
@@ -71,7 +71,7 @@ class SearchMemory(NamedTuple):
     """How much each quiet move has cut off, by mover, piece and destination."""
 
 
-def workspace(weights: Weights) -> SearchMemory:
+def workspace(weights: SearchWeights) -> SearchMemory:
     return SearchMemory(
         np.zeros(MAX_HEIGHT + 1, _FRAME),
         np.empty((MAX_HEIGHT + 1, MAX_MOVES), np.int64),
@@ -105,7 +105,7 @@ def _priority(work: SearchMemory, board: Board, move: int) -> int:
 
 
 @inline
-def _open_node(weights: Weights, work: SearchMemory, line: Rows, row: int, height: int, depth: int) -> int:
+def _open_node(weights: SearchWeights, work: SearchMemory, line: Rows, row: int, height: int, depth: int) -> int:
     """The node's score if it needs no search. Otherwise list its moves: past `depth`, only the tactical ones."""
     frame, board, clock = work.frames[height], load_board(line, row), load_label(line, row).clock
     checked = in_check(board, board.turn)
@@ -158,7 +158,7 @@ def _record_score(work: SearchMemory, board: Board, height: int, depth: int, sco
 
 
 @routine
-def _alpha_beta(weights: Weights, work: SearchMemory, line: Rows, root: int, depth: int, limit: int) -> int:
+def _alpha_beta(weights: SearchWeights, work: SearchMemory, line: Rows, root: int, depth: int, limit: int) -> int:
     """Leave the best of the root's fully searched moves in its frame, and return the nodes visited."""
     frames, height, nodes = work.frames, 0, 0
     frames[0].alpha, frames[0].beta = -_INFINITY, _INFINITY
@@ -189,7 +189,7 @@ def _alpha_beta(weights: Weights, work: SearchMemory, line: Rows, root: int, dep
 
 
 @routine
-def search(weights: Weights, work: SearchMemory, line: Rows, root: int, limit: int) -> tuple[int, int, int]:
+def search(weights: SearchWeights, work: SearchMemory, line: Rows, root: int, limit: int) -> tuple[int, int, int]:
     """The best move, its score for the mover, and the nodes visited. Nothing is kept from an earlier search.
 
     There is no move if the limit was reached before any had a score.

@@ -16,7 +16,7 @@ USUAL_NODES = 5000
 
 
 @dataclass(frozen=True, kw_only=True)
-class Search:
+class UciSearch:
     """An engine, and how it searches each position."""
 
     path: str
@@ -57,7 +57,7 @@ class UciOptions(CommandOptions):
             if self.uci is None and getattr(self, name) != getattr(UciOptions, name):
                 raise ValueError(f"--{name.replace('_', '-')} needs --uci")
 
-    def search(self, **usual_limit: int) -> Search | None:
+    def search(self, **usual_limit: int) -> UciSearch | None:
         """None without `uci`."""
         if self.uci is None:
             return None
@@ -65,7 +65,7 @@ class UciOptions(CommandOptions):
         # Ray's workers may start in another folder. A path that leads nowhere here may still do so on their nodes.
         found = self.uci if os.path.isfile(self.uci) else shutil.which(self.uci)
         path = os.path.abspath(found) if found else self.uci
-        return Search(path=path, options=dict(map(_name_and_value, self.uci_option)), timeout=self.timeout, **limit)
+        return UciSearch(path=path, options=dict(map(_name_and_value, self.uci_option)), timeout=self.timeout, **limit)
 
 
 @dataclass(frozen=True, kw_only=True)

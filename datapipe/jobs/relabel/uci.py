@@ -20,7 +20,7 @@ from datapipe.board.record import NO_SCORE, Rows, empty_rows
 from datapipe.errors import RunError
 from datapipe.files.identity import file_identity
 from datapipe.formats.scale import LOWEST_MATE
-from datapipe.jobs.relabel.options import Search
+from datapipe.jobs.relabel.options import UciSearch
 from datapipe.jobs.relabel.scorer import MATE, Scored
 
 _TRIES = 3
@@ -65,7 +65,7 @@ class UciScorer:
 
     ROWS_A_TASK = 16  # A task is saved when it ends, and a deep search takes seconds.
 
-    def __init__(self, search: Search, pass_over: bool = False) -> None:
+    def __init__(self, search: UciSearch, pass_over: bool = False) -> None:
         self._search, self._pass_over = search, pass_over
         self._process: chess.engine.SimpleEngine | None = None
         self._closed = False

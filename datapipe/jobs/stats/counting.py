@@ -12,7 +12,9 @@ from datapipe.board.record import (
     NO_MOVE,
     NO_RESULT,
     NO_SCORE,
+    PLANE_WORDS,
     STARTS_CHAIN,
+    STATE_WORD,
     WHITE,
     WIN,
     Rows,
@@ -53,8 +55,8 @@ def no_counts() -> Int64Table:
 
 @inline
 def _position_hash(rows: Rows, row: int) -> int:
-    total = mix(rows[row, 5] & _POSITION_STATE)
-    for word in range(4):
+    total = mix(rows[row, STATE_WORD] & _POSITION_STATE)
+    for word in range(PLANE_WORDS):
         total = mix(total + rows[row, word])
     return shr(total, 1)
 

@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 from datapipe.jobs.compare.contest import Openings
 from datapipe.jobs.compare.networks import Training
-from datapipe.jobs.play.accumulators import Weights
+from datapipe.jobs.play.accumulators import SearchWeights
 from datapipe.jobs.play.elo import elo_of_pairs, is_decided
 from datapipe.jobs.play.pairs import Pairing, load_weights, network_files, play_pairs
 
@@ -23,7 +23,7 @@ def read_network_files(folder: Path) -> NetworkFiles:
     return {path.name: path.read_bytes() for path in network_files(folder)}
 
 
-def _weights_of(files: NetworkFiles) -> Weights:
+def _weights_of(files: NetworkFiles) -> SearchWeights:
     with tempfile.TemporaryDirectory() as folder:
         for name, content in files.items():
             Path(folder, name).write_bytes(content)

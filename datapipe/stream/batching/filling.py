@@ -20,12 +20,13 @@ from datapipe.board.record import (
     occupied,
     unpack_board,
     unpack_label,
+    words_at,
 )
 from datapipe.features.built_in import Indices, row_encoder
 from datapipe.features.sets import FeatureEncoder, feature_encoder
 from datapipe.jit.bits import popcount, shr
 from datapipe.jit.compile import BoolArray, Float32Array, Int64Array, compile_kernels, inline, kernel, variant
-from datapipe.jit.memory import load64, load_at, prefetch, store32, store64
+from datapipe.jit.memory import load64, prefetch, store32, store64
 from datapipe.runtime.arena import Arena
 from datapipe.sampling.draws import permute
 from datapipe.stream.batch import Batch, MoverBatch
@@ -72,9 +73,7 @@ def fetch_ahead(addresses: Int64Array, at: int, stop: int) -> None:
 def _gather(shuffle: Shuffle, into: Labelled, row: int, stop: int) -> Board:
     """Fill a row from the address that stands in place of its piece count."""
     fetch_ahead(into.piece_count, row, stop)
-    address = load64(into.piece_count, row)
-    low, middle, high, black = load_at(address), load_at(address + 8), load_at(address + 16), load_at(address + 24)
-    packed, state = load_at(address + 32), load_at(address + 40)
+    low, middle, high, black, packed, state = words_at(load64(into.piece_count, row))
     alone = state & 0xFFFFFFFF | STARTS_CHAIN << FLAGS_SHIFT
     for word, value in enumerate((low, middle, high, black, packed, alone)):
         store64(into.rows, row * ROW_WORDS + word, value)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from datapipe.board.record import PLACE_SHIFT, ROW_BYTES, ROW_WORDS, Rows
+from datapipe.board.record import PLACE_SHIFT, ROW_BYTES, ROW_WORDS, STATE_WORD, Rows
 from datapipe.jit.compile import ByteArray, Float32Array, Float64Array, Int32Array, Int64Array, Int64Table, kernel
 from datapipe.jit.memory import address_of, end_streaming, load8, load32, load64, prefetch, store32, stream_pair
 from datapipe.jit.vectors import where
@@ -99,7 +99,7 @@ def start_copies(
 def write_weights(weights: Float32Array, bins: Int32Array, rows: Rows) -> int:
     """A row's place has served its purpose, and now carries its weight to the batch."""
     for row in range(len(rows)):
-        rows[row, 5] = rows[row, 5] & 0xFFFFFFFF | load32(weights, bins[row]) << PLACE_SHIFT
+        rows[row, STATE_WORD] = rows[row, STATE_WORD] & 0xFFFFFFFF | load32(weights, bins[row]) << PLACE_SHIFT
     return 0
 
 

@@ -87,7 +87,7 @@ class Counts(NamedTuple):
     survivors: Int64Array  # By bin.
 
 
-class Output(NamedTuple):
+class SurvivorRoom(NamedTuple):
     """Room for the survivors that are stored."""
 
     size: int  # A kernel may go a tile past it.
@@ -120,7 +120,7 @@ def _note_model_scores(tile: Int64Array, used: int, spans: Int64Table, pawn_fact
 
 @routine
 def _store_survivors(
-    tile: Int64Array, used: int, spans: Int64Table, key: int, survivors: Int64Array, output: Output, kept: int
+    tile: Int64Array, used: int, spans: Int64Table, key: int, survivors: Int64Array, output: SurvivorRoom, kept: int
 ) -> int:
     """Count all of the tile's survivors, and add those that are not thinned out to the `kept`. Return the new count."""
     _, cutoffs, rows, bins, origins, draws = output
@@ -149,7 +149,7 @@ def _store_survivors(
 
 @routine
 def _judge_tile(
-    tile: Int64Array, used: int, spans: Int64Table, criteria: Criteria, counts: Counts, output: Output, kept: int
+    tile: Int64Array, used: int, spans: Int64Table, criteria: Criteria, counts: Counts, output: SurvivorRoom, kept: int
 ) -> int:
     """Return the new count of stored survivors, or MISFIT for a score that scaling makes too large."""
     if len(criteria.scores) and not _scale_scores(tile, used, spans, criteria.scores):
@@ -161,7 +161,7 @@ def _judge_tile(
 
 
 @routine
-def _remove_unwanted(spans: Int64Table, output: Output, first: int, stop: int) -> int:
+def _remove_unwanted(spans: Int64Table, output: SurvivorRoom, first: int, stop: int) -> int:
     """Remove the rows whose spans have any bytes, and return where the others end. They keep their order."""
     _, _, rows, bins, origins, draws = output
     for row in range(first, stop):
@@ -174,7 +174,7 @@ def _remove_unwanted(spans: Int64Table, output: Output, first: int, stop: int) -
     return first
 
 
-_TakeBack = Callable[[Int64Table, int, Criteria, Scratch, Counts, Output, Int64Array, int, int], int]
+_TakeBack = Callable[[Int64Table, int, Criteria, Scratch, Counts, SurvivorRoom, Int64Array, int, int], int]
 
 
 def _game_remover(reader: SpanReader) -> _TakeBack:
@@ -195,7 +195,7 @@ def _game_remover(reader: SpanReader) -> _TakeBack:
         criteria: Criteria,
         scratch: Scratch,
         unwanted: Counts,
-        output: Output,
+        output: SurvivorRoom,
         read: Int64Array,
         first_row: int,
         kept: int,
@@ -231,7 +231,7 @@ def survivor_kernel(reader: SpanReader) -> Any:
         scratch: Scratch,
         counts: Counts,
         unwanted: Counts,
-        output: Output,
+        output: SurvivorRoom,
         read: Int64Array,
         first_row: int,
     ) -> int:

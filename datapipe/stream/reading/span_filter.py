@@ -12,7 +12,7 @@ from datapipe.formats.lanes.state import STATE_WORDS
 from datapipe.formats.spans import FIRST_BIN, MISFIT, NO_ROOM, READ, SPAN_FIELDS, START, STOP, SpanReader, most_rows
 from datapipe.jit.compile import Int64Array, Int64Table
 from datapipe.runtime.arena import Arena
-from datapipe.stream.reading.finding import Counts, Criteria, Output, Scratch, survivor_kernel
+from datapipe.stream.reading.finding import Counts, Criteria, Scratch, SurvivorRoom, survivor_kernel
 from datapipe.stream.reading.survivors import Survivors, block_arrays, block_size
 
 _BINPACK_BYTES_A_POSITION = 2.4  # In real data.
@@ -37,14 +37,14 @@ class SpanFilter:
                 break
         return found if isinstance(found, Survivors) else None
 
-    def _new_output(self, room: int, cutoffs: Int64Array) -> Output:
+    def _new_output(self, room: int, cutoffs: Int64Array) -> SurvivorRoom:
         most, arena = room + 2 * TILE_ROWS, self._arena
         rows = arena.empty(np.int64, block_size(most), ROW_WORDS)
         bins, origins = arena.own("bins", np.int32, most), arena.own("origins", np.int32, most)
-        return Output(room, cutoffs, rows, bins, origins, arena.own("draws", np.uint8, most))
+        return SurvivorRoom(room, cutoffs, rows, bins, origins, arena.own("draws", np.uint8, most))
 
     def _find(
-        self, spans: Mapping[SpanReader, Int64Table], sizes: Mapping[SpanReader, int], output: Output
+        self, spans: Mapping[SpanReader, Int64Table], sizes: Mapping[SpanReader, int], output: SurvivorRoom
     ) -> Survivors | int:
         """The survivors, NO_ROOM or MISFIT."""
         counts, unwanted = (
