@@ -2,7 +2,7 @@
 
     python tools/bench_remote.py [FILE]
 
-Each job opens 2 GiB of copies of the file and goes through it once. The server is another process on the same cores, so
+Each job opens 1 GiB of copies of the file and goes through it once. The server is another process on the same cores, so
 its work counts against the remote rate.
 """
 
@@ -18,7 +18,7 @@ from timing import best_seconds, binpack_parser, repeated
 import datapipe as dp
 
 _DELAY = 0.05
-_FILE_BYTES = 2 << 30
+_FILE_BYTES = 1 << 30
 
 
 def serve(folder: Path, urls: "multiprocessing.Queue[str]") -> None:
@@ -52,7 +52,7 @@ def read_through(place: str) -> None:
 
 def main() -> None:
     parser = binpack_parser(__doc__)
-    parser.set_defaults(rounds=1)
+    parser.set_defaults(rounds=0)
     arguments = parser.parse_args()
     copies = -(-_FILE_BYTES // arguments.file.stat().st_size)
     with repeated(arguments.file, copies) as path, served(path) as url:
