@@ -3,6 +3,7 @@
     python tools/bench_formats.py [FILE] [--positions N] [--rounds N] [--tables]
 
 Reading is `dp.read` from the page cache, with all its checks. Writing goes to the null device, so no disk is timed.
+A stream has no rules or match, and runs on all cores.
 """
 
 import functools
@@ -20,6 +21,12 @@ FORMATS = ("binpack", "bin", "bullet", "marlin", "viri")
 
 def read_all(path: Path) -> int:
     return sum(map(len, dp.read(path, threads=1)))
+
+
+def stream_all(path: Path) -> None:
+    with dp.Stream(path, skip=None, match=None).open(epochs=5) as batches:
+        for _ in batches:
+            pass
 
 
 def main() -> None:
@@ -40,18 +47,20 @@ def main() -> None:
             path = Path(folder, f"positions.{name}")
             sizes[name] = dp.write(path, blocks, lossy=True)["bytes"]
             jobs["read", name] = functools.partial(read_all, path)
+            jobs["stream", name] = functools.partial(stream_all, path)
             jobs["write", name] = functools.partial(write, format=name, threads=1)
         jobs["two threads", "binpack"] = functools.partial(write, format="binpack", threads=2)
         seconds = best_seconds(jobs, arguments.rounds)
 
     print(f"{count:,} positions on one thread: millions a second, and that rate over binpack's")
-    print(f"{'format':8}{'bytes each':>12}{'read':>10}{'ratio':>7}{'write':>10}{'ratio':>7}")
+    print(f"{'format':8}{'bytes each':>12}{'read':>10}{'ratio':>7}{'write':>10}{'ratio':>7}{'stream, ratio':>15}")
     for name in formats:
         rates = (
             f"{count / seconds[job, name] / 1e6:10.1f}{seconds[job, 'binpack'] / seconds[job, name]:7.2f}"
             for job in ("read", "write")
         )
-        print(f"{name:8}{sizes[name] / count:12.1f}{''.join(rates)}")
+        streaming = seconds["stream", "binpack"] / seconds["stream", name]
+        print(f"{name:8}{sizes[name] / count:12.1f}{''.join(rates)}{streaming:15.2f}")
     gain = seconds["write", "binpack"] / seconds["two threads", "binpack"]
     print(f"Writing binpack, two threads over one: {gain:.2f}")
 

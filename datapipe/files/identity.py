@@ -13,6 +13,8 @@ from xxhash import xxh3_64_hexdigest, xxh3_128_hexdigest
 
 from datapipe.board.positions import Positions
 from datapipe.board.record import Rows, fields
+from datapipe.features.encode import encode
+from datapipe.features.own import FeatureSet
 from datapipe.files.file import DataFile, open_files
 from datapipe.files.source import Source, Sources, as_sources
 from datapipe.io.content import Content
@@ -24,6 +26,7 @@ from datapipe.sample import sample_path
 
 TRIAL_POSITIONS = 16384
 _TRIAL_PLIES = 512
+_ENCODED_EVERY = 15  # A row of indices may be thousands wide.
 
 
 def file_identity(path: PathLike) -> str:
@@ -76,3 +79,9 @@ def function_identity(function: Callable[..., Any], count: int = TRIAL_POSITIONS
     else:
         answers = answers_hash(lambda: function(Positions(rows.copy())))
     return f"{identity(function)} {answers}" if answers else identity(function)
+
+
+def indices_hash(features: FeatureSet) -> str | None:
+    """A hash of the indices that a user's feature set gives for some of those positions."""
+    positions = Positions(_trial_rows()[::_ENCODED_EVERY].copy())
+    return answers_hash(lambda: np.sort(encode(positions, features)))

@@ -10,8 +10,9 @@ import numpy as np
 import xxhash
 
 from datapipe.errors import DataWarning
+from datapipe.features.own import FeatureSet
 from datapipe.features.sets import feature_encoder
-from datapipe.files.identity import answers_hash, function_identity
+from datapipe.files.identity import answers_hash, function_identity, indices_hash
 from datapipe.files.source import Source
 from datapipe.rules.keys import Key
 from datapipe.rules.own import identity
@@ -73,6 +74,9 @@ def _options(stream: StreamOptions) -> dict[str, Any]:
 def _recipe(stream: StreamOptions, stage_sources: Sequence[list[int]]) -> dict[str, Any]:
     recipe = {name: getattr(stream, name) for name in ("batch_size", "seed", "shuffle_rows", "holdout", "split")}
     recipe["features"] = None if stream.features is None else feature_encoder(stream.features).identity
+    for number, part in enumerate(() if stream.features is None else feature_encoder(stream.features).parts, 1):
+        if isinstance(part, FeatureSet):
+            recipe[f"the indices of feature set {number}"] = indices_hash(part)
     stages = stage_streams(stream)
     recipe["the stages' rows"] = [rows for rows, _ in stages]
     recipe |= _options(stages[0][1])

@@ -89,6 +89,21 @@ def test_a_state_is_refused_with_another_function_of_the_same_name(kind):
     again.open(state=state | {"recipe": released}).close()
 
 
+def test_a_state_is_refused_with_a_feature_set_that_differs_only_in_rare_positions():
+    def stream(piece_count):
+        @numba.njit
+        def marked(position, white, out):
+            out[0] = position.piece_count == piece_count
+            return 1
+
+        return dp.Stream(dp.sample_path(), features=dp.FeatureSet(marked, inputs=2, width=1))
+
+    state = state_of(stream(17))
+    stream(17).open(state=state).close()
+    with pytest.raises(ValueError, match="another stream: the indices of feature set 1"):
+        stream(18).open(state=state)
+
+
 def test_a_function_without_steady_answers_is_known_by_its_name():
     def noisy(positions):
         return np.random.default_rng().random(len(positions)) < 0.5
