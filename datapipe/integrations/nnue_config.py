@@ -6,7 +6,8 @@ import numpy as np
 
 from datapipe import checks
 from datapipe.board.record import MAX_PLY
-from datapipe.rules.skip import Curve, Skip
+from datapipe.rules.skip import Skip
+from datapipe.rules.values import Curve
 from datapipe.sampling.targets import spline_target
 from datapipe.stream.match import Match
 

@@ -1,11 +1,10 @@
 """Which positions to skip. Each built-in rule is declared once, as a field of `Skip`."""
 
-import itertools
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -28,62 +27,23 @@ from datapipe.rules.chances import (
     fails_material_model,
     material_table,
 )
+from datapipe.rules.values import (
+    CURVES,
+    Curve,
+    checked_chance,
+    checked_curve,
+    checked_piece_chances,
+    checked_switch,
+    checked_terms,
+    number_up_to,
+)
 from datapipe.rules.viriformat import DEFAULTS, NO_LIMIT, skip_options
 
 NO_KEY = "no_key"
 """Counted beside the rules: positions that lack what the match's key needs."""
 
-Curve: TypeAlias = Sequence[tuple[float, float]]
-_CURVES = {
-    "default": ((0.0, 0.1), (6.0, 0.15), (10.0, 0.25), (18.0, 0.75), (20.0, 1.0)),
-    "heavy": ((0.0, 0.025), (22.0, 0.05), (25.5, 0.2), (28.0, 0.75), (32.0, 1.0)),
-}
 _MAX_RANDOM = 1_000_000
 _PAST_16_BITS = 1 << 16
-
-
-def _checked_curve(opening: Any) -> Curve | None:
-    if opening is None or opening is False:
-        return None
-    if opening is True or isinstance(opening, str):
-        return _CURVES["default" if opening is True else checks.one_of("opening", opening, _CURVES)]
-    if np.array(opening, object).shape[1:] != (2,):
-        raise TypeError(f"opening must be a list of (ply, chance to keep), a preset's name or False, not {opening!r}")
-    points = tuple(
-        (checks.number("an opening ply", ply, 0, MAX_PLY), checks.number("a chance to keep", keep, 0, 1))
-        for ply, keep in opening
-    )
-    if any(earlier[0] > later[0] for earlier, later in itertools.pairwise(points)):
-        raise ValueError("the opening curve's plies must not fall")
-    return points
-
-
-def _checked_switch(name: str, value: Any) -> bool:
-    if value not in (True, False):
-        raise TypeError(f"{name} must be True or False, not {value!r}")
-    return bool(value)
-
-
-def _number_up_to(most: int, off: int | None) -> Callable[[str, Any], int | None]:
-    return lambda name, value: off if value is None or value is False else checks.whole_number(name, value, 0, most)
-
-
-def _checked_chance(name: str, value: Any) -> float:
-    return 0.0 if value is None or value is False else checks.number(name, value, 0, 1)
-
-
-def _checked_numbers(name: str, values: Any, count: int, least: float, most: float) -> tuple[float, ...]:
-    if np.array(values, object).shape != (count,):
-        raise TypeError(f"{name} must be a list of {count} numbers, not {values!r:.80}")
-    return tuple(checks.number(f"each of {name}", value, least, most) for value in values)
-
-
-def _checked_piece_chances(name: str, chances: Any) -> tuple[float, ...] | None:
-    return None if chances is None or chances is False else _checked_numbers(name, chances, 33, 0, 1)
-
-
-def _checked_terms(name: str, terms: Any) -> tuple[float, ...]:
-    return _checked_numbers(name, terms, 4, -1e9, 1e9)
 
 
 def _one_more(limit: int | None) -> int:
@@ -126,7 +86,7 @@ class Rule(NamedTuple):
 def _rule(
     default: Any,
     drops: Callable[[Any, int], Word],
-    checked: Callable[[str, Any], Any] = _checked_switch,
+    checked: Callable[[str, Any], Any] = checked_switch,
     setting: Callable[[Any], int] = int,
     needs_board: bool = False,
 ) -> Any:
@@ -189,10 +149,10 @@ class Skip:
     """It has no score."""
     false_zero: bool = _rule(True, lambda case, _: case.label.flags & FALSE_ZERO != 0)
     """Its score is a placeholder 0."""
-    early_ply: int | None = _rule(None, _is_early, _number_up_to(MAX_PLY, None), _one_more)
+    early_ply: int | None = _rule(None, _is_early, number_up_to(MAX_PLY, None), _one_more)
     """Its ply is at most this."""
     random: int = _rule(
-        0, lambda case, limit: coin(case.luck) < limit, _number_up_to(_MAX_RANDOM, 0), lambda n: coin_limit(n / (n + 1))
+        0, lambda case, limit: coin(case.luck) < limit, number_up_to(_MAX_RANDOM, 0), lambda n: coin_limit(n / (n + 1))
     )
     """With a chance of n / (n + 1). A match that picks does this itself: it delivers at most 1 / (n + 1)."""
     capture: bool = _board_rule(True, lambda case, _: is_capture(case.board, case.label.move))
@@ -202,26 +162,26 @@ class Skip:
     result_mismatch: bool = _rule(True, _mismatches_result)
     """With the chance that a game with this score at this ply ends otherwise than it did."""
     balanced: int = _board_rule(
-        0, lambda case, lead: greatest(material(case.board), -material(case.board)) < lead, _number_up_to(1 << 20, 0)
+        0, lambda case, lead: greatest(material(case.board), -material(case.board)) < lead, number_up_to(1 << 20, 0)
     )
     """The material difference is below this; a pawn is 208."""
     opening: Curve | str | bool | None = _rule(  # noqa: RUF009
-        _CURVES["default"],
+        CURVES["default"],
         _fails_opening_curve,
-        lambda _, curve: _checked_curve(curve),
+        lambda _, curve: checked_curve(curve),
         lambda curve: curve is not None,
     )
     """By a curve through (ply, chance to keep), which is 1 after its last point."""
 
     # The rules from here on are viriformat's, under the names of its keys.
     min_pieces: int = _board_rule(
-        0, lambda case, count: popcount(occupied(case.board)) < count, _number_up_to(NO_LIMIT, 0)
+        0, lambda case, count: popcount(occupied(case.board)) < count, number_up_to(NO_LIMIT, 0)
     )
     """It has fewer pieces than this, kings included."""
     max_eval: int | None = _rule(
         None,
         lambda case, one_more: greatest(case.label.score, -case.label.score) >= one_more - 1,
-        _number_up_to(NO_LIMIT, None),
+        number_up_to(NO_LIMIT, None),
         _one_more,
     )
     """Its score, taken absolute, is this or more. A missing score counts as 32002."""
@@ -229,25 +189,25 @@ class Skip:
     """Its move is a capture, en passant included, or a promotion."""
     filter_castling: bool = _rule(False, lambda case, _: kind_of(case.label.move) == CASTLING)
     """Its move castles."""
-    max_eval_incorrectness: int | None = _rule(None, _contradicts_result, _number_up_to(NO_LIMIT, None), _one_more)
+    max_eval_incorrectness: int | None = _rule(None, _contradicts_result, number_up_to(NO_LIMIT, None), _one_more)
     """Its score favours a side that did not win by more than this."""
     random_fen_skip_probability: float = _rule(
-        0.0, lambda case, limit: coin(case.luck) < limit, _checked_chance, coin_limit
+        0.0, lambda case, limit: coin(case.luck) < limit, checked_chance, coin_limit
     )
     """By this chance."""
     wdl_filtered: bool = _board_rule(False, _fails_wdl_model)
     """With the chance that a game with this score and this much material ends otherwise than it did."""
     material_count_probabilities: Sequence[float] | None = _board_rule(
-        None, _fails_piece_chance, _checked_piece_chances, lambda chances: chances is not None
+        None, _fails_piece_chance, checked_piece_chances, lambda chances: chances is not None
     )
     """By the chance that is listed for its piece count, from 0 to 32."""
 
     # The model of `wdl_filtered`.
-    wdl_model_params_a: Sequence[float] = _model_option("wdl_model_params_a", _checked_terms)
-    wdl_model_params_b: Sequence[float] = _model_option("wdl_model_params_b", _checked_terms)
+    wdl_model_params_a: Sequence[float] = _model_option("wdl_model_params_a", checked_terms)
+    wdl_model_params_b: Sequence[float] = _model_option("wdl_model_params_b", checked_terms)
     wdl_heuristic_scale: float = _model_option("wdl_heuristic_scale", partial(checks.number, least=0, most=1e9))
-    material_min: int = _model_option("material_min", _number_up_to(NO_LIMIT, 0))
-    material_max: int = _model_option("material_max", _number_up_to(NO_LIMIT, 0))
+    material_min: int = _model_option("material_min", number_up_to(NO_LIMIT, 0))
+    material_max: int = _model_option("material_max", number_up_to(NO_LIMIT, 0))
     mom_target: int = _model_option("mom_target", partial(checks.whole_number, least=1, most=NO_LIMIT))
 
     rules: Mapping[str, Callable[..., Any]] | Sequence[tuple[str, Callable[..., Any]]] = ()
