@@ -52,7 +52,7 @@ def read_through(place: str) -> None:
 
 def main() -> None:
     parser = binpack_parser(__doc__)
-    parser.set_defaults(rounds=0)
+    parser.set_defaults(rounds=1)
     arguments = parser.parse_args()
     copies = -(-_FILE_BYTES // arguments.file.stat().st_size)
     with repeated(arguments.file, copies) as path, served(path) as url:

@@ -71,14 +71,15 @@ class OpenSegment:
         was_counted = visit.first_task < first_task and stream.on_error == "skip"
         self.findings = [Finding(file, segment, faults)] if faults and not was_counted else []
 
-    def spans_of(self, task: int) -> memoryview:
+    def spans_of(self, task: int) -> bytes:
         """The bytes of a task's spans. Their START and STOP are addresses, which hold while this object lives."""
-        number = task - self.visit.first_task
-        return self._spans[self._starts[number] : self._starts[number + 1]]
+        number, (spans, starts) = task - self.visit.first_task, self._dealt
+        return spans[starts[number] : starts[number + 1]]
 
     def _deal(self, reader: SpanReader, spans: Int64Table, bounds: Int64Array) -> None:
-        self.reader, self._spans = reader, spans.view(np.uint8).ravel().data
-        self._starts: list[int] = (bounds * SPAN_FIELDS * spans.itemsize).tolist()
+        """Several workers read what is dealt. Without the GIL, they could not share a memoryview safely."""
+        self.reader = reader
+        self._dealt: tuple[bytes, list[int]] = spans.tobytes(), (bounds * SPAN_FIELDS * spans.itemsize).tolist()
 
     def prove(self) -> list[Finding]:
         """After a task's spans did not fit: mend wrong guesses, and find damage and scores that are too large."""
