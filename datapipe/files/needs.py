@@ -1,14 +1,12 @@
 """Finding the files that can give no row, because they lack a label that a filter, a rule or a match needs."""
 
 import functools
-import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from datapipe.errors import DataError
 from datapipe.files.file import DataFile
 from datapipe.files.preview import missing_labels
-from datapipe.io.urls import shown
 from datapipe.where.missing import is_never_true
 
 
@@ -70,5 +68,5 @@ def unusable_files(files: Sequence[DataFile], needs: Sequence[Need]) -> list[Unu
         if unusable := _why_unusable(file, (*Need.of_filters(file.source.where), *needs)):
             found.append(unusable)
     if found and len(found) == len(files):
-        raise DataError(found[0].describe(shown(os.fspath(files[0].source.path)), "leave the source out"))
+        raise DataError(found[0].describe(files[0].source.name, "leave the source out"))
     return found

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import os
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +13,6 @@ from datapipe.analysis.model import Analysis
 from datapipe.analysis.options import SurvivalOptions
 from datapipe.analysis.survey import Survey, survey
 from datapipe.files.source import Sources
-from datapipe.io.urls import shown
 from datapipe.jit.compile import Float64Array, Int64Array
 
 MAX_SOURCES = 16
@@ -33,7 +31,7 @@ class _Cause(NamedTuple):
 
 def _sources(data: Survey, has_games: np.ndarray) -> tuple[list[str], Int64Array]:
     """The sources' names, and each file's source or -1. A pattern is one source, unless it is the only one."""
-    by_pattern = [shown(os.fspath(file.source.path)) for file in data.files]
+    by_pattern = [file.source.name for file in data.files]
     names = by_pattern if len(set(by_pattern)) > 1 else [file.name for file in data.files]
     kept = list(dict.fromkeys(name for name, keep in zip(names, has_games, strict=True) if keep))
     if len(kept) > MAX_SOURCES:

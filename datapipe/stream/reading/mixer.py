@@ -1,14 +1,12 @@
 """Taking tasks from the feeds, in the proportions that were asked for."""
 
 import itertools
-import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from datapipe.errors import DataError
-from datapipe.io.urls import shown
 from datapipe.jit.compile import Int64Array
 from datapipe.runtime.pool import ThreadPool
 from datapipe.stream.options import StreamOptions
@@ -147,7 +145,7 @@ class Mixer:
         place.rounds[number] += count
         place.finished[number] += count
         self.epoch_ended = all(place.finished[feed] for feed in self._feeds)
-        name = shown(os.fspath(plan.inputs[0].file.source.path))
+        name = plan.inputs[0].file.source.name
         if self._is_empty(number):
             stream = self._stage.stream
             if not stream.holdout:
