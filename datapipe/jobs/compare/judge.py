@@ -69,7 +69,7 @@ class Judge:
             self._batches = list(itertools.islice(batches, _MOST_BATCHES))
         if not self._batches:
             cause = "no position passes the rules" if options.judge else "too few games to hold any out; give --judge"
-            raise DataError(f"{', '.join(str(source.path) for source in sources)}: {cause}")
+            raise DataError(f"{', '.join(source.name for source in sources)}: {cause}")
         self.positions = sum(map(len, self._batches))
         self.identity = xxh3_64_hexdigest(b"".join(rows_of(batch.positions).tobytes() for batch in self._batches))
         self._files = {os.path.realpath(path) for source in sources for path in source.paths()}

@@ -34,6 +34,6 @@ def evaluate(
     with stream.open(threads=options.threads, epochs=1) as batches, Meter(progress) as meter:
         report = measure_loss(evaluator, batches, options.wdl, options.scale, meter.advance)
     if not report["positions"]:
-        names = ", ".join(str(source.path) for source in sources_of(stream)[0])
+        names = ", ".join(source.name for source in sources_of(stream)[0])
         raise DataError(f"{names}: no position has a score or a result, so there is no loss to measure")
     return report

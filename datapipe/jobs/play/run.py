@@ -28,7 +28,7 @@ def _openings(book: Stream | None, options: PlayOptions) -> list[Opening]:
         return random_openings(options.pairs, options.seed, RANDOM_PLIES if plies is None else plies)
     sources = filtered_sources(book)
     blocks = read(sources, on_error=book.on_error, threads=options.threads)
-    name = ", ".join(str(source.path) for source in sources)
+    name = ", ".join(source.name for source in sources)
     return book_openings(blocks, name, options.pairs, options.seed, plies or 0)
 
 
